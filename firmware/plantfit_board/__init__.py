@@ -1,0 +1,1 @@
+"""plantfit on the board."""

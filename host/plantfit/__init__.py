@@ -1,0 +1,29 @@
+"""From an unknown plant to a model-based controller on a MicroPython board."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that a command which needs no numpy starts without it.
+_HOMES = {
+    "errors": ["PlantfitError"],
+    "records.record": ["Channel", "Record"],
+    "records.reading": ["read"],
+    "models.model": ["Model", "Region"],
+    "models.files": ["load"],
+    "identify.fitting": ["fit"],
+    "identify.validation": ["validate"],
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+__all__ = sorted(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'plantfit' has no attribute {name!r}")
+    return getattr(import_module(f"plantfit.{_HOME_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

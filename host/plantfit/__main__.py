@@ -1,0 +1,3 @@
+from plantfit.cli import main
+
+main()

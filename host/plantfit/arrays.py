@@ -1,0 +1,15 @@
+"""The array type that every value holds."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+
+
+def frozen(values: ArrayLike) -> Floats:
+    """A read-only, contiguous float copy."""
+    array = np.array(values, dtype=np.float64, order="C")
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,1 @@
+"""Programs of blocks in physical units: what the kernel runs, before any rounding."""

@@ -1,0 +1,55 @@
+"""Runs a program in floats: the meaning that a compiled table must match."""
+
+from collections import deque
+
+from plantfit.blocks.affine import Signal
+from plantfit.blocks.program import Block, Delay, Product, Program
+from plantfit.models.tree import weighted
+
+
+class FloatRun:
+    """Write ports by name, `step()`, then read ports by name."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.values = {signal: signal.initial for signal in program.signals}
+        self._lines = {
+            step: deque([step.result.initial] * step.ticks)
+            for step in program.steps
+            if isinstance(step, Delay)
+        }
+
+    def __getitem__(self, port: str) -> float:
+        return self.values[self._program.ports[port]]
+
+    def __setitem__(self, port: str, value: float) -> None:
+        signal = self._program.ports[port]
+        self.values[signal] = signal.clamp(float(value))
+
+    def step(self) -> int:
+        """Run one tick. Returns the code of the fault that ended it, or 0."""
+        values = self.values
+        for step in self._program.steps:
+            if isinstance(step, Product):
+                values[step.result] = values[step.left] * values[step.right]
+            elif isinstance(step, Delay):
+                self._lines[step].append(values[step.source])
+                values[step.result] = self._lines[step].popleft()
+            elif fault := self._run_block(step):
+                return fault
+        return 0
+
+    def _run_block(self, block: Block) -> int:
+        values = self.values
+        changes: dict[Signal, float] = {}
+        for weight, rows in weighted(block.tree, lambda on: on.value(values)):
+            for signal, row in rows.items():
+                value = row.value(values)
+                if not signal.low <= value <= signal.high:
+                    if signal.fault:
+                        return signal.fault
+                    value = signal.clamp(value)
+                changes[signal] = changes.get(signal, 0.0) + weight * (value - values[signal])
+        for signal, change in changes.items():
+            values[signal] += change
+        return 0

@@ -1,0 +1,102 @@
+"""A program: steps that run in order, once a tick, over one set of signals."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from plantfit.blocks.affine import Affine, Expression, Signal, affine
+from plantfit.models.tree import Split, leaves, mapped
+
+Rows: TypeAlias = Mapping[Signal, Affine]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Sets signals from the values that all had before the block.
+
+    Each leaf's rows are clamped to their signals' ranges, then blended by the tree's weights. A
+    leaf that does not name a signal leaves it as it was.
+    """
+
+    tree: Split[Affine, Rows] | Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    result: Signal
+    left: Signal
+    right: Signal
+
+
+@dataclass(frozen=True, eq=False)
+class Delay:
+    """`result` is what `source` was `ticks` ticks ago, and its own initial value until then."""
+
+    result: Signal
+    source: Signal
+    ticks: int
+
+
+Step: TypeAlias = Block | Product | Delay
+
+
+class Program:
+    """Builds a program step by step.
+
+    `ports` names the signals that the outside writes or reads; docs/tables.md lists the names
+    that the board knows.
+    """
+
+    def __init__(self, period: float) -> None:
+        self.period = period
+        self.signals: list[Signal] = []
+        self.steps: list[Step] = []
+        self.ports: dict[str, Signal] = {}
+
+    def signal(
+        self, name: str, low: float, high: float, initial: float = 0.0, fault: int = 0
+    ) -> Signal:
+        low, high = float(low), float(high)
+        signal = Signal(name, low, high, min(high, max(low, float(initial))), fault)
+        self.signals.append(signal)
+        return signal
+
+    def port(
+        self, name: str, low: float, high: float, initial: float = 0.0, fault: int = 0
+    ) -> Signal:
+        self.ports[name] = self.signal(name, low, high, initial, fault)
+        return self.ports[name]
+
+    def set(self, tree: Any) -> None:
+        """Add a block: a mapping of signals to expressions, or a tree of `Split`s over such."""
+        rows = mapped(tree, lambda leaf: {s: affine(e) for s, e in leaf.items()}, affine)
+        self.steps.append(Block(rows))
+
+    def let(
+        self, name: str, tree: Any, within: tuple[float, float] | None = None, fault: int = 0
+    ) -> Signal:
+        """A new signal, set to an expression or a tree of them. By default it is never clamped."""
+        if within is None:
+            ends = [end for leaf in leaves(tree) for end in affine(leaf).bounds()]
+            within = min(ends), max(ends)
+        signal = self.signal(name, *within, fault=fault)
+        self.set(mapped(tree, lambda leaf: {signal: leaf}))
+        return signal
+
+    def product(self, name: str, left: Signal, right: Signal) -> Signal:
+        largest = max(-left.low, left.high) * max(-right.low, right.high)
+        result = self.signal(name, -largest, largest)
+        self.steps.append(Product(result, left, right))
+        return result
+
+    def delay(self, name: str, source: Signal, ticks: int) -> Signal:
+        if ticks == 0:
+            return source
+        result = self.signal(name, source.low, source.high, source.initial)
+        self.steps.append(Delay(result, source, ticks))
+        return result
+
+    def at_start(self, rows: Mapping[Signal, Expression]) -> None:
+        """Add a block that runs on the first tick only."""
+        started = self.signal("started", 0, 1)
+        self.set(Split(started, 0.5, 0.0, {**rows, started: 1.0}, {}))

@@ -1,0 +1,86 @@
+"""A continuous-time plant, and its integration."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from plantfit.arrays import Floats
+from plantfit.errors import PlantfitError
+
+
+@dataclass(frozen=True)
+class Plant:
+    """dx/dt = derivative(x, u(t - dead_time)) and y = output(x), in physical units.
+
+    `step` is the longest integration step in seconds: keep it under the quickest time constant.
+    `noise` is the standard deviation of an analogue sensor's noise, in the output's unit. `rig`
+    names the template that wires the plant when the user gives no rig file.
+    """
+
+    derivative: Callable[[Sequence[float], float], Sequence[float]]
+    initial: tuple[float, ...]
+    output: Callable[[Sequence[float]], float] = itemgetter(0)  # noqa: RUF009
+    step: float = 1e-3
+    dead_time: float = 0.0
+    noise: float = 0.0
+    rig: str = "generic"
+
+    def states(self, u: ArrayLike, period: float) -> Floats:
+        """The exact state at each sample, one row a sample, with u[k] held for one period."""
+        motion, rows = Motion(self), []
+        for k, drive in enumerate(np.asarray(u, dtype=float).tolist()):
+            motion.advance(k * period)
+            rows.append(motion.state)
+            motion.drive(drive)
+        return np.array(rows)
+
+    def respond(self, u: ArrayLike, period: float) -> Floats:
+        """The exact output at each sample, with no board and no noise."""
+        return np.array([self.output(x) for x in self.states(u, period).tolist()])
+
+
+class Motion:
+    """A plant's state as time passes, by fourth-order Runge-Kutta."""
+
+    def __init__(self, plant: Plant) -> None:
+        self.plant = plant
+        self.time = 0.0
+        self.state = list(plant.initial)
+        self._acting = 0.0
+        self._on_the_way: deque[tuple[float, float]] = deque()
+
+    def drive(self, u: float) -> None:
+        """Change the input, as of the time last advanced to."""
+        self._on_the_way.append((self.time + self.plant.dead_time, u))
+
+    def advance(self, until: float) -> None:
+        while self._on_the_way and self._on_the_way[0][0] <= until:
+            arrival, u = self._on_the_way.popleft()
+            self._integrate(arrival)
+            self._acting = u
+        self._integrate(until)
+
+    def _integrate(self, until: float) -> None:
+        steps = math.ceil((until - self.time) / self.plant.step - 1e-6)
+        if steps <= 0:
+            return
+        h = (until - self.time) / steps
+        f, u, x, half, sixth = self.plant.derivative, self._acting, self.state, h / 2, h / 6
+        each = range(len(x))
+        for _ in range(steps):
+            k1 = f(x, u)
+            k2 = f([x[i] + half * k1[i] for i in each], u)
+            k3 = f([x[i] + half * k2[i] for i in each], u)
+            k4 = f([x[i] + h * k3[i] for i in each], u)
+            x = [x[i] + sixth * (k1[i] + 2 * (k2[i] + k3[i]) + k4[i]) for i in each]
+        if not math.isfinite(sum(x)):
+            raise PlantfitError(
+                f"The plant's state is no longer finite at t = {until:.6g} s. "
+                "Check its equations, or give it a shorter `step`."
+            )
+        self.state, self.time = x, until

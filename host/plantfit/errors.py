@@ -1,0 +1,29 @@
+"""The errors that a user can cause. Each message names the cause and the remedy."""
+
+
+class PlantfitError(Exception):
+    """Base of every error that a user can cause."""
+
+
+class DataError(PlantfitError):
+    """A file or an array cannot be used as it is."""
+
+
+class FitError(PlantfitError):
+    """The data cannot give the model asked for."""
+
+
+class DesignError(PlantfitError):
+    """The model is too poor, or the specification is out of reach."""
+
+
+class TableError(PlantfitError):
+    """A table cannot be compiled or read."""
+
+
+class RigError(PlantfitError):
+    """A rig file is wrong, or a request does not suit the rig."""
+
+
+class BoardError(PlantfitError):
+    """The board cannot be reached, or refuses a request."""

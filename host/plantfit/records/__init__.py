@@ -1,0 +1,1 @@
+"""Logged experiments, and the files that hold them."""

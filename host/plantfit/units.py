@@ -1,0 +1,43 @@
+"""Times and frequencies as people type them."""
+
+import re
+
+from plantfit.errors import PlantfitError
+
+_SECONDS = {"": 1.0, "s": 1.0, "ms": 1e-3, "us": 1e-6, "\u00b5s": 1e-6, "min": 60.0, "h": 3600.0}
+_HERTZ = {"hz": 1.0, "khz": 1e3}
+_QUANTITY = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\S*)\s*")
+
+
+def seconds(value: str | float) -> float:
+    """A positive time, from a number of seconds, a time ("10ms") or a rate ("2kHz")."""
+    number, unit = _split(value, "a time such as 10ms, 2s or 5min, or a rate such as 2kHz")
+    return 1 / (number * _HERTZ[unit]) if unit in _HERTZ else _tidy(number * _SECONDS[unit])
+
+
+def hertz(value: str | float) -> float:
+    """A positive frequency, from a number of hertz, a rate ("2kHz") or a period ("10ms")."""
+    number, unit = _split(value, "a frequency such as 0.5Hz or 2kHz")
+    return (
+        1 / (number * _SECONDS[unit]) if unit and unit in _SECONDS else number * _HERTZ.get(unit, 1)
+    )
+
+
+def time_text(time: float) -> str:
+    """A time in seconds, written with the unit that suits it."""
+    for least, unit in ((7200.0, "h"), (300.0, "min"), (1.0, "s"), (1e-3, "ms")):
+        if abs(time) >= least:
+            return f"{time / _SECONDS[unit]:.3g} {unit}"
+    return f"{time * 1e6:.3g} us" if time else "0 s"
+
+
+def _split(value: str | float, wanted: str) -> tuple[float, str]:
+    match = _QUANTITY.fullmatch(str(value).lower())
+    if not match or match[2] not in _SECONDS | _HERTZ or not 0 < float(match[1]) < float("inf"):
+        raise PlantfitError(f"Cannot read {value!r}: give {wanted}, above zero.")
+    return float(match[1]), match[2]
+
+
+def _tidy(number: float) -> float:
+    """Drop the last-digit noise of a product, so that 83ms equals 0.083."""
+    return float(f"{number:.15g}")
