@@ -24,7 +24,7 @@ class Plant:
 
     derivative: Callable[[Sequence[float], float], Sequence[float]]
     initial: tuple[float, ...]
-    output: Callable[[Sequence[float]], float] = itemgetter(0)  # noqa: RUF009
+    output: Callable[[Sequence[float]], float] = itemgetter(0)
     step: float = 1e-3
     dead_time: float = 0.0
     noise: float = 0.0

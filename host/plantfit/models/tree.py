@@ -28,7 +28,7 @@ class Split(Generic[On, Leaf]):
         return min(1.0, max(0.0, (z - self.threshold) / self.width + 0.5))
 
 
-def leaves(tree: Split[On, Leaf] | Leaf) -> Iterator[Leaf]:
+def leaves(tree: Any) -> Iterator[Any]:
     """The leaves in order, `below` first."""
     if isinstance(tree, Split):
         yield from leaves(tree.below)
@@ -37,7 +37,7 @@ def leaves(tree: Split[On, Leaf] | Leaf) -> Iterator[Leaf]:
         yield tree
 
 
-def splits(tree: Split[On, Leaf] | Leaf) -> Iterator[Split[On, Leaf]]:
+def splits(tree: Any) -> Iterator[Split[Any, Any]]:
     """The splits in order, each before those under it."""
     if isinstance(tree, Split):
         yield tree

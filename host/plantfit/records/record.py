@@ -66,4 +66,4 @@ class Record:
 
     @property
     def time(self) -> Floats:
-        return np.arange(len(self)) * self.period
+        return np.arange(len(self), dtype=np.float64) * self.period
