@@ -1,0 +1,162 @@
+"""Free runs of a model, and the state that they start from."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from plantfit.arrays import Floats
+from plantfit.errors import DataError
+from plantfit.models.equilibria import equilibrium, linearise, resting_state
+from plantfit.models.model import Model
+from plantfit.models.stepping import run
+
+_LONGEST_WINDOW = 20_000
+_REFINEMENTS = 12
+
+
+def simulate(
+    model: Model, u: ArrayLike, y0: ArrayLike | None = None, *, state: ArrayLike | None = None
+) -> Floats:
+    """The free run for the input `u`.
+
+    It starts from `state`, or from the state that explains the first outputs `y0`; either way the
+    input before the first sample is taken to be u[0]. With neither it starts at rest for u = 0.
+    """
+    return run(model, *_start(model, u, y0, state))[0]
+
+
+def trajectory(
+    model: Model, u: ArrayLike, y0: ArrayLike | None = None, *, state: ArrayLike | None = None
+) -> Floats:
+    """The states of that free run, one row a sample."""
+    return run(model, *_start(model, u, y0, state), keep_states=True)[1]
+
+
+def initial_state(model: Model, u: ArrayLike, y0: ArrayLike | None = None) -> Floats:
+    """The state that `simulate` starts from."""
+    return _start(model, u, y0, None)[1]
+
+
+def lagged(u: Floats, lag: int, before: float) -> Floats:
+    """`u` as it reaches the states, `lag` samples late."""
+    return np.concatenate([np.full(min(lag, len(u)), before), u[: max(len(u) - lag, 0)]])
+
+
+def _start(
+    model: Model, u: ArrayLike, y0: ArrayLike | None, state: ArrayLike | None
+) -> tuple[Floats, Floats]:
+    inputs = _column(u, "u")
+    if not np.isfinite(inputs).all():
+        raise DataError(
+            f"u[{np.argmin(np.isfinite(inputs))}] is not a finite number. "
+            "Fill the gap, or simulate the stretches on either side of it one by one."
+        )
+    if not len(inputs) or (y0 is None and state is None):
+        return lagged(inputs, model.input_lag, 0.0), resting_state(model)
+    v = lagged(inputs, model.input_lag, inputs[0])
+    if state is not None:
+        start = _column(state, "state")
+        if len(start) != model.states or not np.isfinite(start).all():
+            raise DataError(f"This model's state is {model.states} finite numbers. Give as many.")
+        return v, start
+    outputs = _column(y0, "y0")
+    if len(outputs) > len(inputs):
+        raise DataError(
+            f"y0 has {len(outputs)} samples but u has only {len(inputs)}. "
+            "Give the first few outputs only, such as y[:50]."
+        )
+    outputs = outputs[:_LONGEST_WINDOW]
+    if not np.isfinite(outputs).any():
+        raise DataError("y0 holds no measured output. Give at least one, or leave y0 out.")
+    return v, _explaining_state(model, v[: len(outputs)], outputs)
+
+
+def _column(values: ArrayLike | None, name: str) -> Floats:
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise DataError(f"{name} must be a sequence of numbers.") from None
+    if sum(length != 1 for length in array.shape) > 1:
+        raise DataError(f"{name} has the shape {array.shape}. Give one column of numbers.")
+    return array.ravel()
+
+
+def _explaining_state(model: Model, v: Floats, y: Floats) -> Floats:
+    """The most probable state, given that the input can only have put it in certain places."""
+    known = np.isfinite(y)
+    steady = equilibrium(model, output=float(y[known][0]))
+    spread = _reachable(model, steady.state, steady.input)
+    state = _most_probable(model, v, y, known, steady.state, spread)
+    late = known & (np.arange(len(y)) >= model.input_lag)
+    if model.input_lag and late.sum() > 2 * model.states:
+        # The first outputs answer inputs from before the log. Leave them out if that explains the
+        # rest far better, and does not take a start that is far from them.
+        other = _most_probable(model, v, y, late, steady.state, spread)
+        error, other_error = (np.abs(run(model, v, x)[0] - y) for x in (state, other))
+        better = np.linalg.norm(other_error[late]) < np.linalg.norm(error[late]) / 2
+        if better and other_error[known].max() < 2 * np.ptp(y[known]):
+            return other
+    return state
+
+
+def _reachable(model: Model, state: Floats, u: float) -> Floats:
+    """A square root of the covariance that a restless input gives the state."""
+    n = model.states
+    slopes = linearise(model, state, u)[1]
+    if len(model.regions) > 1:  # The local slopes alone may be those of a dead zone.
+        slopes = (slopes + np.mean([np.column_stack([r.A, r.B]) for r in model.regions], 0)) / 2
+    step = np.eye(n) + slopes[:, :n]
+    step /= 1.0001 * np.abs(np.linalg.eigvals(step)).max(initial=1.0)
+    root = slopes[:, n:] * (np.ptp(model.input_range) or 1.0)
+    for _ in range(12):
+        root = np.linalg.qr(np.hstack([root, step @ root]).T, mode="r").T
+        step = step @ step
+    sizes = np.linalg.norm(root, axis=1)
+    sizes[sizes == 0] = sizes.max(initial=0.0) or 1.0
+    wanted = 10 * sizes if model.state_range is None else np.ptp(model.state_range, axis=1) / 2
+    wanted = np.where(wanted > 0, wanted, sizes)
+    return np.hstack([root * (wanted / sizes)[:, None], np.diag(wanted) * 0.03])
+
+
+def _most_probable(
+    model: Model, v: Floats, y: Floats, used: NDArray[np.bool_], centre: Floats, spread: Floats
+) -> Floats:
+    """Gauss-Newton on state = centre + spread @ z, with z standard normal beforehand."""
+    spread = np.linalg.qr(spread.T, mode="r").T
+    linear = len(model.regions) == 1 and model.state_limits is None
+    nudge = 1.0 if linear else 1e-6
+
+    def misfit(z: Floats) -> Floats:
+        error: Floats = (y - run(model, v, centre + spread @ z)[0])[used]
+        return np.clip(np.nan_to_num(error, nan=1e100), -1e100, 1e100)
+
+    z = np.zeros(model.states)
+    error = misfit(z)
+    for _ in range(0 if not len(z) else 1 if linear else _REFINEMENTS):
+        slopes = np.column_stack([error - misfit(z + nudge * e) for e in np.eye(len(z))]) / nudge
+        left, strengths, right = np.linalg.svd(slopes, full_matrices=False)
+        target = error + slopes @ z
+        along = left.T @ target
+        variance = _noise_variance(target - left @ along, len(z))
+        variance += (1e-10 * strengths[0]) ** 2 + 1e-300
+        step = right.T @ (along * strengths / (strengths**2 + variance)) - z
+        cost = error @ error + variance * z @ z
+        for share in (1.0, 0.5, 0.2, 0.05):
+            trial = z + share * step
+            trial_error = misfit(trial)
+            trial_cost = trial_error @ trial_error + variance * trial @ trial
+            if trial_cost < cost:
+                z, error = trial, trial_error
+                break
+        if trial_cost > 0.999 * cost:
+            break
+    state: Floats = centre + spread @ z
+    return state if model.state_limits is None else np.clip(state, *model.state_limits.T)
+
+
+def _noise_variance(unexplained: Floats, fitted: int) -> float:
+    """The variance of white noise that would mislead as much as this residual does."""
+    energy, spare = float(unexplained @ unexplained), len(unexplained) - fitted
+    if spare < 1 or energy == 0:
+        return 0.0
+    likeness = np.clip(unexplained[1:] @ unexplained[:-1] / energy, 0, 0.95)
+    return float(energy / spare * (1 + likeness) / (1 - likeness))
