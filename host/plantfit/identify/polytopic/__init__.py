@@ -1,0 +1,5 @@
+"""The default method's nonlinear stage: a tree of regions, grown on simulation error."""
+
+from plantfit.identify.polytopic.growth import grow
+
+__all__ = ["grow"]

@@ -1,0 +1,112 @@
+"""The linear sketches that a search starts from, and sketches with one state more."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from plantfit.arrays import Floats
+from plantfit.identify.polytopic.refinement import Fit, refined, started
+from plantfit.identify.polytopic.segments import Segments
+from plantfit.identify.polytopic.sketch import ENTRY, FACTOR, ON, Sketch
+from plantfit.models.model import Model
+
+
+def general_frame(model: Model, data: Segments) -> Fit:
+    """The linear model with every entry free, in states that are uncorrelated on the data."""
+    (region,), n = model.regions, model.states
+    u_centre, u_spread, y_centre, y_spread = data.units
+    drift = region.b + region.B * u_centre
+    centre = np.linalg.lstsq(region.A, -drift, rcond=1e-9)[0]
+    offset = model.C @ centre + model.D * u_centre + model.d - y_centre
+    linear = np.vstack(
+        [
+            np.column_stack([region.A, region.B * u_spread, drift + region.A @ centre]),
+            np.append(model.C, (model.D * u_spread, offset)) / y_spread,
+        ]
+    )
+    free = np.ones(linear.shape, bool)
+    free[n, n] = model.D != 0
+    sketch = Sketch(linear, free, model.input_lag)
+    # The states' units are unknown, so first shrink them to where no run counts as a runaway.
+    size = 1e3 * max(np.abs(linear[:n, n:]).max(), 1 / (np.abs(linear[n, :n]).max() or 1.0))
+    sketch = transformed(sketch, np.eye(n) / size, np.zeros(n))
+    driven = whitened(Fit(sketch, data, np.zeros((len(data), n))))
+    return started(driven.sketch, data)
+
+
+def mechanical_frame(lag: int, data: Segments) -> Fit:
+    """Position and velocity. Only the velocity's row is free, and the sensor's lead in time."""
+    strides = np.concatenate([y[4:] - y[:-4] for _, y in data.scaled(lag)]) / 4
+    free = np.zeros((3, 4), bool)
+    free[1, 1:] = free[2, 1] = True
+    fits = []
+    for decay in (0.2, 0.01):
+        linear = np.zeros((3, 4))
+        linear[0, 1], linear[1, 1], linear[2, 0] = np.sqrt(np.nanmean(strides**2)), -decay, 1.0
+        linear[2, 1] = linear[0, 1] / 2
+        held = free.copy()
+        held[:, 1] = False
+        fit = refined(started(Sketch(linear, held, lag, mechanical=True), data), 1)
+        fits.append(refined(fit.with_sketch(replace(fit.sketch, free=free)), 12))
+    return min(fits, key=lambda fit: fit.loss)
+
+
+def whitened(fit: Fit) -> Fit:
+    """The same fit in states of zero mean and unit covariance, which keeps the steps well posed."""
+    if fit.sketch.mechanical or not np.isfinite(fit.loss):
+        return fit
+    states = fit.points[:, :-1]
+    centre = states.mean(axis=0)
+    sizes = states.std(axis=0)
+    sizes = np.maximum(sizes, 1e-9 * sizes.max() + 1e-100)
+    _, spreads, axes = np.linalg.svd(np.linalg.qr((states - centre) / sizes, mode="r"))
+    spreads = np.maximum(spreads / np.sqrt(len(states)), 1e-6)
+    basis = axes / spreads[:, None] / sizes
+    return Fit(transformed(fit.sketch, basis, centre), fit.data, (fit.starts - centre) @ basis.T)
+
+
+def transformed(sketch: Sketch, basis: Floats, centre: Floats) -> Sketch:
+    """The same model in the states basis @ (x - centre)."""
+    n = sketch.states
+    back = np.eye(n + 2)
+    back[:n, :n], back[:n, -1] = np.linalg.inv(basis), centre
+    linear = sketch.linear @ back
+    linear[:n] = basis @ linear[:n]
+    terms = []
+    for term in sketch.terms:
+        table = term.table.copy()
+        table[[ON, FACTOR], : n + 2] = table[[ON, FACTOR], : n + 2] @ back
+        table[ENTRY, :n] = basis @ table[ENTRY, :n]
+        terms.append(replace(term, table=table))
+    return replace(sketch, linear=linear, terms=tuple(terms))
+
+
+def with_state(sketch: Sketch, source: Floats, rate: float) -> Sketch:
+    """One more state, which follows `source` . (x, v, 1) at `rate` and affects nothing yet."""
+    n = sketch.states
+    linear = np.insert(np.insert(sketch.linear, n, 0.0, axis=1), n, 0.0, axis=0)
+    linear[n] = rate * np.insert(source, n, -1.0)
+    free = np.insert(np.insert(sketch.free, n, True, axis=1), n, True, axis=0)
+    if sketch.mechanical:
+        free[0] = free[:, 0] = free[-1, n] = False
+    terms = []
+    for term in sketch.terms:
+        table, mask = term.table.copy(), term.free.copy()
+        for row in (ON, FACTOR, ENTRY):
+            table[row] = np.insert(table[row], n, 0.0)[:-1]
+            mask[row] = np.insert(mask[row], n, mask[row].any())[:-1]
+        terms.append(replace(term, table=table, free=mask))
+    return replace(sketch, linear=linear, free=free, terms=tuple(terms))
+
+
+def with_output_state(fit: Fit) -> tuple[Fit, Floats]:
+    """The output as a state of its own, so that a term can bend it; and its next value's row."""
+    sketch, n = fit.sketch, fit.sketch.states
+    reading = sketch.linear[n, :n]
+    ahead = reading @ (sketch.linear[:n] + np.eye(n, n + 2))
+    wider = with_state(sketch, ahead, 1.0)
+    wider.linear[-1, : n + 1] = np.eye(n + 1)[n]
+    for term in wider.terms:
+        term.table[ENTRY, n] = reading @ term.table[ENTRY, :n]
+    starts = np.column_stack([fit.starts, fit.starts @ reading])
+    return Fit(wider, fit.data, starts), np.insert(ahead[:-1], n, 0.0)

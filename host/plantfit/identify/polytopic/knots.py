@@ -1,0 +1,114 @@
+"""Where the curves of a sketch should get more knots, or bend."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from plantfit.arrays import Floats
+from plantfit.identify.polytopic.refinement import Fit
+from plantfit.identify.polytopic.sketch import BULGES, ENTRY, FACTOR, KNOTS, ON, VALUES, Term
+
+_MOST_PIECES = 24
+_SHARES = np.array([0.03, 0.12, 0.3, 0.5, 0.7, 0.88, 0.97])
+_FEWEST_SAMPLES = 5
+
+
+class _Option(NamedTuple):
+    """A new knot in a piece or, with none, a bend of that piece. `shape` is what it adds to g."""
+
+    piece: int
+    knot: float | None
+    shape: Floats
+
+
+def signal(fit: Fit, term: Term) -> Floats:
+    """The term's scheduling signal at every sample."""
+    width = fit.sketch.states + 1
+    z: Floats = fit.points @ term.table[ON, :width] + term.table[ON, width]
+    return z
+
+
+def anchored(fit: Fit) -> Fit:
+    """The same fit with each term's end knots at the ends of its signal, and none beyond."""
+    terms = []
+    for term in fit.sketch.terms:
+        z, inner = signal(fit, term), term.knots[1:-1]
+        low, high = z.min(), z.max()
+        if term.gate:
+            low, high = min(low, inner[0] - 1), max(high, inner[1] + 1)
+        inner = inner[(inner > low) & (inner < high)]
+        terms.append(term.with_knots(np.array([low, *inner, high])) if high > low else term)
+    return fit.with_sketch(replace(fit.sketch, terms=tuple(terms)))
+
+
+def with_finer_curve(fit: Fit, index: int, room: int, moves: int = 4) -> tuple[float, Fit]:
+    """The same model with up to `moves` more knots or bends in one curve, within `room` regions.
+
+    Returns too the share of the loss that they are predicted to remove.
+    """
+    sketch = fit.sketch
+    term = sketch.terms[index]
+    z = np.sort(signal(fit, term))
+    grid = _grid(term, z)
+    probe = term.with_knots(grid).holding(ON, FACTOR, ENTRY, KNOTS, BULGES)
+    probe = probe.setting(VALUES, np.zeros(len(grid)), True)
+    probe = probe.setting(BULGES, np.zeros(len(grid)), False)
+    hessian, gradient = fit.with_sketch(sketch.plus(probe)).normal.beyond(sketch.parameters)
+
+    options = _options(term, grid, z)
+    shapes = np.array([option.shape for option in options]).reshape(-1, len(grid))
+    hessian, gradient = shapes @ hessian @ shapes.T, shapes @ gradient
+    floor = 1e-6 * np.abs(hessian.diagonal()) + 1e-12 * np.abs(hessian).max(initial=0) + 1e-100
+    chosen: list[_Option] = []
+    total, finer = 0.0, term
+    while options and len(chosen) < moves:
+        costs = np.array(
+            [1 + (o.knot is not None and finer.curved[finer.piece_at(o.knot)]) for o in options]
+        )
+        gains = gradient**2 / (np.abs(hessian.diagonal()) + floor)
+        # A bend is one parameter and a knot two, and a bend carries further beyond the data.
+        best = int(np.argmax(gains / costs * [1.3 if o.knot is None else 1 for o in options]))
+        trial = _applied(term, [*chosen, options[best]])
+        if gains[best] <= 0.15 * total or trial.regions > room or trial.pieces > _MOST_PIECES:
+            break
+        chosen.append(options[best])
+        total, finer = total + gains[best], trial
+        pivot = hessian[best] / (hessian[best, best] + floor[best])
+        gradient = gradient - pivot * gradient[best]
+        hessian = hessian - np.outer(pivot, hessian[best])
+        gradient[best], floor[best] = 0.0, np.inf
+    terms = (*sketch.terms[:index], finer, *sketch.terms[index + 1 :])
+    return total / fit.losses.sum(), fit.with_sketch(replace(sketch, terms=terms))
+
+
+def _grid(term: Term, z: Floats) -> Floats:
+    """The knots, and places between them: close to each knot, and where the samples are."""
+    knots = term.knots
+    shares = _SHARES if term.pieces <= 10 else _SHARES[1::2]
+    between = knots[:-1, None] + np.diff(knots)[:, None] * shares
+    crowded = z[np.linspace(0, len(z) - 1, 14).astype(int)[1:-1]] if term.pieces <= 3 else []
+    grid: Floats = np.unique(np.concatenate([knots, between.ravel(), crowded]))
+    return grid[np.append(True, np.diff(grid) > 1e-9 * np.ptp(grid))]
+
+
+def _options(term: Term, grid: Floats, z: Floats) -> list[_Option]:
+    options = []
+    for piece in range(term.pieces):
+        low, high = term.knots[piece : piece + 2]
+        first, end = np.searchsorted(z, (low, high))
+        if not term.curved[piece] and end - first >= 2 * _FEWEST_SAMPLES:
+            share = np.clip((grid - low) / (high - low), 0, 1)
+            options.append(_Option(piece, None, share * (1 - share)))
+        for knot, at in zip(grid, np.searchsorted(z, grid), strict=True):
+            if min(at - first, end - at) >= _FEWEST_SAMPLES:
+                options.append(_Option(piece, knot, np.interp(grid, (low, knot, high), (0, 1, 0))))
+    return options
+
+
+def _applied(term: Term, options: list[_Option]) -> Term:
+    curved = term.curved.copy()
+    curved[[o.piece for o in options if o.knot is None]] = True
+    bent = term.setting(BULGES, term.table[BULGES, : term.pieces], curved)
+    added = [o.knot for o in options if o.knot is not None]
+    return bent.with_knots(np.sort(np.append(term.knots, added)))

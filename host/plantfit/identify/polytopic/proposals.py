@@ -1,0 +1,158 @@
+"""The ways in which a sketch can grow, each ranked by its Gauss-Newton predicted gain."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from plantfit.arrays import Floats
+from plantfit.identify.polytopic.frames import with_output_state, with_state
+from plantfit.identify.polytopic.knots import with_finer_curve
+from plantfit.identify.polytopic.refinement import Fit, started
+from plantfit.identify.polytopic.sketch import (
+    ENTRY,
+    KNOTS,
+    ON,
+    Sketch,
+    Term,
+    flat_curve,
+    idle_gate,
+)
+
+MOST_STATES = 8
+_MOST_TERMS = 4
+
+# The share of the loss that a fit is predicted to lose, and that fit.
+Proposal = tuple[float, Fit]
+
+
+def finer_curves(fit: Fit, max_regions: int) -> Iterator[Proposal]:
+    sketch = fit.sketch
+    for index, term in enumerate(sketch.terms):
+        room = max_regions // (sketch.regions // term.regions)
+        if not term.gate and room > term.regions:
+            yield with_finer_curve(fit, index, room)
+
+
+def new_terms(fit: Fit, max_regions: int, count: int) -> Iterator[Proposal]:
+    """The `count` most promising new curves, and the most promising gate."""
+    sketch, n = fit.sketch, fit.sketch.states
+    room = max_regions // sketch.regions
+    if room < 2 or len(sketch.terms) >= _MOST_TERMS:
+        return
+    places = [(fit, on, learnt) for on, learnt in _signals(fit)]
+    if not sketch.mechanical and n < MOST_STATES:
+        places.append((*with_output_state(fit), True))
+    curves, gates = [], []
+    for base, on, learnt in places:
+        z = base.points @ on
+        if np.ptp(z) < 1e-9:
+            continue
+        on, z = on / z.std(), z / z.std()
+        low, high = z.min(), z.max()
+        knots = (np.quantile(z, np.linspace(0, 1, 7)) + np.linspace(low, high, 7)) / 2
+        curve = flat_curve(on, knots).setting(ON, on, learnt)
+        if not (
+            sketch.mechanical
+            and any(t.table[ON, : n + 1] @ on and not t.gate for t in sketch.terms)
+        ):
+            curves.append((*_aimed(base, curve), base))
+        if base is fit and not learnt or base is fit and len(gates) < 3:
+            factors = np.append(not sketch.mechanical, np.ones(n + 1, bool))
+            gate = idle_gate(on, np.array([low - 1, knots[1], knots[-2], high + 1]), factors)
+            gates.append((*_aimed(base, gate.setting(ON, on, learnt)), base))
+    for _, curve, base in sorted(curves, key=lambda found: -found[0])[:count]:
+        plain = base.with_sketch(base.sketch.plus(curve.with_knots(curve.knots[[0, -1]])))
+        yield with_finer_curve(plain, len(sketch.terms), room, moves=3)
+    for gain, gate, base in sorted(gates, key=lambda found: -found[0])[:1]:
+        yield gain, base.with_sketch(sketch.plus(gate))
+
+
+def with_friction(fit: Fit) -> Fit:
+    """A curve on a mechanical sketch's velocity that can step at standstill."""
+    n, speeds = fit.sketch.states, fit.points[:, 1]
+    reach = np.abs(speeds).max()
+    curve = flat_curve(np.eye(n + 1)[1], reach * np.array([-1, -0.01, 0.01, 1]))
+    return fit.with_sketch(fit.sketch.plus(curve.setting(ENTRY, np.eye(n)[1], False)))
+
+
+def new_states(fit: Fit) -> Iterator[Proposal]:
+    """One more state, quick or slow, that follows the input, the output or a term."""
+    sketch, n = fit.sketch, fit.sketch.states
+    if n >= (4 if sketch.mechanical else MOST_STATES):
+        return
+    sources = [np.eye(n + 2)[n], np.eye(n + 2)[1] if sketch.mechanical else sketch.linear[n]]
+    wider = [with_state(sketch, source, rate) for source in sources for rate in (1.0, 0.3, 0.03)]
+    for index, term in enumerate(sketch.terms):
+        if term.free[ENTRY].any():
+            wider.append(with_state(sketch, np.zeros(n + 2), 0.8))
+            wider[-1].terms[index].table[ENTRY, n] = np.linalg.norm(term.table[ENTRY])
+    for trial in map(fit.with_sketch, wider):
+        yield _predicted(trial) - _predicted(fit), trial
+
+
+def other_timings(fit: Fit) -> Iterator[Proposal]:
+    """The input a sample sooner or later, or straight through to the output."""
+    sketch, n = fit.sketch, fit.sketch.states
+    others = [replace(sketch, lag=lag) for lag in (sketch.lag - 1, sketch.lag + 1) if lag >= 0]
+    if not sketch.mechanical and not sketch.free[n, n]:
+        others.append(replace(sketch, free=np.ones_like(sketch.free)))
+    for other in others:
+        trial = started(other, fit.data, fit.starts)
+        if np.isfinite(trial.loss):
+            yield 1 - trial.loss / fit.loss * (1 - _predicted(trial)) - _predicted(fit), trial
+
+
+def _predicted(fit: Fit) -> float:
+    return float(fit.normal.gradient @ fit.normal.step(1e-7) / fit.losses.sum())
+
+
+def _signals(fit: Fit) -> Iterator[tuple[Floats, bool]]:
+    """Where to start looking for a scheduling signal, and whether it may turn from there."""
+    sketch, n = fit.sketch, fit.sketch.states
+    axes = np.eye(n + 1)
+    if sketch.mechanical:
+        yield from ((axes[n], False), (axes[1], False))
+        return
+    if not any(t.table[ON, n] and not t.free[ON].any() for t in sketch.terms):
+        yield axes[n], False
+    reading = sketch.linear[n, :n]
+    yield np.append(reading, 0.0), True
+    yield reading @ sketch.linear[:n, : n + 1], True
+    if n > 1:
+        yield from ((axes[i], True) for i in range(n))
+
+
+def _aimed(fit: Fit, term: Term) -> tuple[float, Term]:
+    """The term entering the states in the direction that is predicted to gain most."""
+    sketch, n = fit.sketch, fit.sketch.states
+    rows = _entry_rows(sketch, term)
+    probes = (term.holding(ON, KNOTS).setting(ENTRY, np.eye(n)[row], False) for row in rows)
+    hessian, gradient = fit.with_sketch(sketch.plus(*probes)).normal.beyond(sketch.parameters)
+    # The probes' parameters form a matrix, a row for each state: find its best of rank one.
+    gradient = gradient.reshape(len(rows), -1)
+    hessian = hessian.reshape(*gradient.shape, *gradient.shape)
+    best = (0.0, np.eye(len(rows))[0])
+    for direction in np.eye(len(rows)):
+        for _ in range(6 if len(rows) > 1 else 1):
+            shape = _solved(
+                np.einsum("iajb,i,j->ab", hessian, direction, direction), direction @ gradient
+            )
+            direction = _solved(np.einsum("iajb,a,b->ij", hessian, shape, shape), gradient @ shape)
+        gain = float(direction @ gradient @ shape)
+        if gain > best[0]:
+            best = gain, direction / np.linalg.norm(direction)
+    entry, free = np.zeros(n), np.zeros(n, bool)
+    entry[rows], free[rows] = best[1], not (sketch.mechanical and term.table[ON, 1])
+    return best[0] / fit.losses.sum(), term.setting(ENTRY, entry, free)
+
+
+def _entry_rows(sketch: Sketch, term: Term) -> list[int]:
+    if sketch.mechanical and term.table[ON, 1]:
+        return [1]
+    return list(range(sketch.mechanical, sketch.states))
+
+
+def _solved(matrix: Floats, vector: Floats) -> Floats:
+    ridge = 1e-7 * np.abs(matrix).max() + 1e-100
+    return np.linalg.solve(matrix + ridge * np.eye(len(vector)), vector).astype(np.float64)

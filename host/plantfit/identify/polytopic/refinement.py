@@ -1,0 +1,171 @@
+"""Levenberg-Marquardt on simulation error, with every segment's initial state eliminated."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from plantfit.arrays import Floats
+from plantfit.identify.polytopic.segments import Segments
+from plantfit.identify.polytopic.sensitivity import run_segment
+from plantfit.identify.polytopic.sketch import BULGES, ENTRY, FACTOR, ON, VALUES, Sketch
+
+# A piece may undo at most this much of its own signal in one sample: past 2 the state chatters.
+_STEEPEST = 1.5
+_NARROWEST = 2e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A sketch on some segments. `starts` has each segment's initial state."""
+
+    sketch: Sketch
+    data: Segments
+    starts: Floats
+
+    @cached_property
+    def losses(self) -> Floats:
+        return np.array([loss for loss, _, _ in self._runs(derive=False)])
+
+    @property
+    def loss(self) -> float:
+        """The mean squared error."""
+        return float(self.losses.sum()) / self.data.samples
+
+    @cached_property
+    def points(self) -> Floats:
+        """(x, v) at every sample."""
+        return np.vstack([points[:-1, :-1].copy() for _, points, _ in self._runs(derive=False)])
+
+    @cached_property
+    def normal(self) -> "Normal":
+        n, size = self.sketch.states, self.sketch.parameters + 1
+        reduced, couplings = np.zeros((size, size)), np.zeros((len(self.data), n, size))
+        for coupling, (loss, _, jacobian) in zip(couplings, self._runs(derive=True), strict=True):
+            if np.isfinite(loss) and np.abs(jacobian[-1]).max() < 1e30:
+                gram = jacobian.T @ jacobian
+                own = gram[:n, :n]
+                own = own + np.diag(1e-9 * own.diagonal() + 1e-3 * loss / len(jacobian) + 1e-30)
+                coupling[:] = np.linalg.solve(own, gram[:n, n:])
+                reduced += gram[n:, n:] - gram[n:, :n] @ coupling
+        return Normal(reduced[:-1, :-1], reduced[:-1, -1], couplings)
+
+    def with_sketch(self, sketch: Sketch) -> "Fit":
+        """Another sketch in the same coordinates. Any further states start at zero."""
+        starts = np.zeros((len(self.data), sketch.states))
+        starts[:, : self.sketch.states] = self.starts
+        return Fit(sketch, self.data, starts)
+
+    def _runs(self, derive: bool) -> Iterator[tuple[float, Floats, Floats]]:
+        sketch, n = self.sketch, self.sketch.states
+        width = n + sketch.parameters + 1 if derive else 0
+        longest = max(span.samples for span in self.data.spans)
+        points, jacobian = np.zeros((longest + 1, n + 2)), np.empty((longest * derive, width))
+        pieces = np.array([term.pieces for term in sketch.terms], dtype=np.int64)
+        model = (sketch.linear, sketch.tables, pieces, *sketch.numbered(n, width - 1))
+        work, first = np.zeros((3, n, width)), np.eye(n, width)
+        for start, (v, y) in zip(self.starts, self.data.scaled(sketch.lag), strict=True):
+            points[0, :n], work[0] = start, first
+            loss = run_segment(*model, v, y, points, jacobian, work)
+            yield loss, points[: len(v) + 1], jacobian[: len(v)]
+
+
+@dataclass(frozen=True, eq=False)
+class Normal:
+    """The Gauss-Newton equations, hessian @ step = gradient, with the initial states eliminated."""
+
+    hessian: Floats
+    gradient: Floats
+    couplings: Floats
+
+    def damped(self, damping: float) -> Floats:
+        diagonal = np.abs(self.hessian.diagonal())
+        floor = 1e-6 * np.median(diagonal) + 1e-14 * diagonal.max() + 1e-100
+        return self.hessian + np.diag(damping * (diagonal + floor))
+
+    def step(self, damping: float) -> Floats:
+        return np.linalg.solve(self.damped(damping), self.gradient).astype(np.float64)
+
+    def start_steps(self, step: Floats) -> Floats:
+        return self.couplings @ np.append(-step, 1.0)
+
+    def beyond(self, known: int) -> tuple[Floats, Floats]:
+        """Hessian and gradient of the later parameters, if the first `known` adjust to them."""
+        cross = self.hessian[:known, known:]
+        solved = np.linalg.solve(self.damped(1e-8)[:known, :known], cross).T
+        return (
+            self.hessian[known:, known:] - solved @ cross,
+            self.gradient[known:] - solved @ self.gradient[:known],
+        )
+
+
+def refined(fit: Fit, steps: int, tolerance: float = 3e-3) -> Fit:
+    """Stops early once two steps in a row each gain less than `tolerance` of the loss."""
+    damping, slow = 1e-4, 0
+    for _ in range(steps):
+        if not np.isfinite(fit.loss):
+            break
+        best = _stepped(fit, damping)
+        if best.loss < fit.loss:
+            bolder = _stepped(fit, damping / 10)
+            if bolder.loss < best.loss:
+                best, damping = bolder, max(damping / 10, 1e-11)
+        while not best.loss < fit.loss and damping < 1e3:
+            damping *= 6
+            best = _stepped(fit, damping)
+        if not best.loss < fit.loss:
+            break
+        slow = slow + 1 if best.loss > (1 - tolerance) * fit.loss else 0
+        fit = best
+        if slow == 2:
+            break
+    return fit
+
+
+def started(sketch: Sketch, data: Segments, starts: Floats | None = None) -> Fit:
+    """The sketch as it is on other segments, with only their initial states fitted."""
+    if starts is None:
+        starts = np.zeros((len(data), sketch.states))
+        if sketch.terms:  # A long nonlinear segment has false minima, and its opening has fewer.
+            opening = [s._replace(end=min(s.end, s.first + 100)) for s in data.spans]
+            starts = started(sketch, Segments(opening, data.units), starts).starts
+    fit = Fit(sketch.fixed(), data, starts)
+    for _ in range(8):
+        before, steps = fit, fit.normal.start_steps(np.zeros(0))
+        for share in (1.0, 0.3, 0.05):
+            trial = replace(before, starts=before.starts + share * steps)
+            better = trial.losses < fit.losses
+            if better.all():
+                fit = trial
+                break
+            fit = replace(fit, starts=np.where(better[:, None], trial.starts, fit.starts))
+        if not fit.loss < 0.995 * before.loss:
+            break
+    return replace(fit, sketch=sketch)
+
+
+def _stepped(fit: Fit, damping: float) -> Fit:
+    step = fit.normal.step(damping)
+    sketch = fit.sketch.moved(step)
+    _spread_knots(sketch)
+    # Damping shortens the initial states' own steps too, so that some step always descends.
+    own = fit.normal.couplings[:, :, -1] * damping / (1 + damping)
+    return Fit(sketch, fit.data, fit.starts + fit.normal.start_steps(step) - own)
+
+
+def _spread_knots(sketch: Sketch) -> None:
+    """Keep the knots of a freshly made sketch in order, and every piece wide enough."""
+    n = sketch.states
+    for term in sketch.terms:
+        table, knots = term.table, term.knots
+        loop = abs(table[ON, :n] @ table[ENTRY, :n]) * np.linalg.norm(table[FACTOR])
+        rises = np.abs(np.diff(table[VALUES, : len(knots)])) + np.abs(table[BULGES, : term.pieces])
+        # With a signal that looks ahead, the linear part takes some of the slope back.
+        needed = np.maximum(loop * rises / _STEEPEST, _NARROWEST * (knots[-1] - knots[0]))
+        if (np.diff(knots) >= needed).all():
+            continue
+        offsets = np.append(0, np.cumsum(needed))
+        slack = knots - offsets
+        rising, falling = np.maximum.accumulate(slack), np.minimum.accumulate(slack[::-1])[::-1]
+        knots[:] = (rising + falling) / 2 + offsets

@@ -1,0 +1,148 @@
+"""The form in which a nonlinear model is searched for: a linear model plus a few terms.
+
+With p = (x, v, 1), in units that give the input and output unit spread:
+
+    x(k+1) = x + linear[:-1] p + sum_j entry_j g_j(on_j . p) (factor_j . p)      y = linear[-1] p
+
+Each g is continuous, and straight or parabolic between its knots. A term shares its few parameters
+among all the regions that it makes, so regions cost far less data than independent ones would.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plantfit.arrays import Floats
+
+Mask = NDArray[np.bool_]
+
+# The rows of a term's table.
+ON, FACTOR, ENTRY, KNOTS, VALUES, BULGES = range(6)
+WIDTH = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A curve has a constant factor. A gate has a free factor, and a g that ramps from 0 to 1.
+
+    On piece i, at the share s of the way along it, g = (1 - s) values[i] + s values[i + 1] +
+    s (1 - s) bulges[i]. `free` marks the entries of `table` that the fit may move.
+    """
+
+    table: Floats
+    free: Mask
+    pieces: int
+    gate: bool = False
+
+    @property
+    def knots(self) -> Floats:
+        return self.table[KNOTS, : self.pieces + 1]
+
+    @property
+    def curved(self) -> Mask:
+        return self.free[BULGES, : self.pieces]
+
+    @property
+    def regions(self) -> int:
+        return 2 if self.gate else self.pieces + int(self.curved.sum())
+
+    def piece_at(self, z: Floats) -> NDArray[np.intp]:
+        return np.searchsorted(self.knots[1:-1], z, side="right")
+
+    def with_knots(self, knots: Floats) -> "Term":
+        """The same g between other knots. End pieces continue, and the end knots stay put."""
+        old, values, bulges = self.knots, self.table[VALUES], self.table[BULGES]
+        at, source = self.piece_at(knots), self.piece_at((knots[1:] + knots[:-1]) / 2)
+        share = (knots - old[at]) / np.diff(old)[at]
+        pieces = len(knots) - 1
+        table, free = self.table.copy(), self.free.copy()
+        table[KNOTS:], free[KNOTS:] = 0, False
+        table[KNOTS, : pieces + 1] = knots
+        table[VALUES, : pieces + 1] = (
+            (1 - share) * values[at] + share * values[at + 1] + share * (1 - share) * bulges[at]
+        )
+        table[BULGES, :pieces] = bulges[source] * (np.diff(knots) / np.diff(old)[source]) ** 2
+        free[KNOTS, 1:pieces] = True
+        free[VALUES, 1:pieces] = not self.gate
+        free[BULGES, :pieces] = self.curved[source]
+        return Term(table, free, pieces, self.gate)
+
+    def holding(self, *rows: int) -> "Term":
+        free = self.free.copy()
+        free[list(rows)] = False
+        return replace(self, free=free)
+
+    def setting(self, row: int, values: Floats, free: Mask | bool) -> "Term":
+        table, mask = self.table.copy(), self.free.copy()
+        table[row, : len(values)], mask[row, : len(values)] = values, free
+        return replace(self, table=table, free=mask)
+
+
+def flat_curve(on: Floats, knots: Floats) -> Term:
+    """A curve on the signal `on` . (x, v) that is zero everywhere, and enters nowhere yet."""
+    table = np.zeros((6, WIDTH))
+    table[ON, : len(on)], table[FACTOR, len(on)], table[KNOTS, :2] = on, 1.0, knots[[0, -1]]
+    return Term(table, np.zeros(table.shape, bool), 1).with_knots(knots)
+
+
+def idle_gate(on: Floats, knots: Floats, factors: Mask) -> Term:
+    """A gate that opens between the inner two of four knots, and has no effect yet."""
+    term = replace(flat_curve(on, knots), gate=True)
+    term = term.setting(VALUES, np.array([0.0, 0.0, 1.0, 1.0]), False)
+    return term.setting(FACTOR, np.zeros(len(factors)), factors)
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """In a mechanical sketch, state 0 is a position that nothing depends on, and 1 its velocity."""
+
+    linear: Floats
+    free: Mask
+    lag: int
+    mechanical: bool = False
+    terms: tuple[Term, ...] = ()
+
+    @property
+    def states(self) -> int:
+        return len(self.linear) - 1
+
+    @property
+    def regions(self) -> int:
+        return prod(term.regions for term in self.terms)
+
+    @cached_property
+    def tables(self) -> Floats:
+        return np.array([term.table for term in self.terms]).reshape(-1, 6, WIDTH)
+
+    @cached_property
+    def mask(self) -> Mask:
+        """Which entries of the linear part, then of the tables, are parameters."""
+        return np.concatenate([self.free.ravel(), *(term.free.ravel() for term in self.terms)])
+
+    @property
+    def parameters(self) -> int:
+        return int(self.mask.sum())
+
+    def numbered(self, first: int, fixed: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Each parameter's number from `first`, shaped as the linear part and as the tables."""
+        numbers = np.where(self.mask, np.cumsum(self.mask) - 1 + first, fixed)
+        linear, tables = np.split(numbers, [self.linear.size])
+        return linear.reshape(self.linear.shape), tables.reshape(-1, 6, WIDTH)
+
+    def moved(self, step: Floats) -> "Sketch":
+        values = np.concatenate([self.linear.ravel(), self.tables.ravel()])
+        values[self.mask] += step
+        tables = values[self.linear.size :].reshape(-1, 6, WIDTH)
+        terms = (Term(t, o.free, o.pieces, o.gate) for t, o in zip(tables, self.terms, strict=True))
+        linear = values[: self.linear.size].reshape(self.linear.shape)
+        return Sketch(linear, self.free, self.lag, self.mechanical, tuple(terms))
+
+    def plus(self, *terms: Term) -> "Sketch":
+        return replace(self, terms=(*self.terms, *terms))
+
+    def fixed(self) -> "Sketch":
+        terms = tuple(term.holding(*range(6)) for term in self.terms)
+        return replace(self, free=np.zeros_like(self.free), terms=terms)
