@@ -1,0 +1,74 @@
+// The plants of plantfit.emulator.plants, wired to a Pico. Each takes the duties of GP0 and GP1.
+
+const SUPPLY = 3.3;
+
+/** Gaussian numbers from a seed, by Box and Muller on a Lehmer generator. */
+function gaussian(seed) {
+  let state = (seed % 2147483646) + 1;
+  const uniform = () => (state = (state * 48271) % 2147483647) / 2147483647;
+  return () => Math.sqrt(-2 * Math.log(uniform())) * Math.cos(2 * Math.PI * uniform());
+}
+
+/** PWM on GP0 charges a capacitor on GP26. Input and output are volts. */
+class RcCircuit {
+  input = 0;
+  output = 0;
+
+  constructor({ tau, noise, seed }) {
+    Object.assign(this, { tau, noise, random: gaussian(seed) });
+  }
+
+  drive(duty) {
+    this.input = SUPPLY * duty;
+  }
+
+  advance(seconds) {
+    this.output += (this.output - this.input) * Math.expm1(-seconds / this.tau);
+  }
+
+  adcCode() {
+    const code = Math.round(((this.output + this.noise * this.random()) / SUPPLY) * 4095);
+    return Math.min(Math.max(code, 0), 4095);
+  }
+
+  encoderCount() {
+    return 0;
+  }
+}
+
+/** Tebbens's arm on an H-bridge (GP0 forward, GP1 back), with an encoder on GP2 and GP3. */
+class Arm {
+  input = 0;
+  output = 0;
+  speed = 0;
+
+  drive(forward, back) {
+    this.input = forward - back;
+  }
+
+  acceleration(v) {
+    const losses = 3.7143 * v + 0.5 * v * Math.abs(v) + (48 / Math.PI) * Math.atan(100 * v);
+    return 594.2797 * this.input - losses;
+  }
+
+  /** One Runge-Kutta step: the board never lets more than 0.1 ms pass between calls. */
+  advance(h) {
+    const v = this.speed;
+    const a1 = this.acceleration(v);
+    const a2 = this.acceleration(v + (h / 2) * a1);
+    const a3 = this.acceleration(v + (h / 2) * a2);
+    const a4 = this.acceleration(v + h * a3);
+    this.output += h * (v + (h / 6) * (a1 + a2 + a3));
+    this.speed += (h / 6) * (a1 + 2 * (a2 + a3) + a4);
+  }
+
+  adcCode() {
+    return 0;
+  }
+
+  encoderCount() {
+    return Math.round((this.output / (2 * Math.PI)) * 8192);
+  }
+}
+
+export const PLANTS = { rc: RcCircuit, arm: Arm };
