@@ -2,15 +2,21 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from plantfit.arrays import Floats, frozen
 from plantfit.models.evidence import Evidence
 from plantfit.models.tree import Split, leaves
 from plantfit.records.record import Channel
+from plantfit.storage import PathLike
+
+if TYPE_CHECKING:
+    from plantfit.models.physical import Quantity
+
+Complexes: TypeAlias = NDArray[np.complex128]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,3 +89,79 @@ class Model:
         from plantfit.models.simulation import simulate
 
         return simulate(self, np.asarray(u, dtype=float), y0)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as JSON, which `plantfit.load` opens."""
+        from plantfit.models.files import save
+
+        save(self, path)
+
+    def __str__(self) -> str:
+        from plantfit.models.text import describe
+
+        return describe(self)
+
+    # The rest is for linear models, and raises PlantfitError for any other.
+
+    @property
+    def a(self) -> Floats:
+        """[1, a1, ...] of y(k) + a1 y(k-1) + ... = b0 u(k) + b1 u(k-1) + ... + offset."""
+        return self._difference_equation[1]
+
+    @property
+    def b(self) -> Floats:
+        """[b0, b1, ...] of the same equation; the delay shows as leading zeros."""
+        return self._difference_equation[0]
+
+    @property
+    def offset(self) -> float:
+        """The constant term of the same equation."""
+        return self._difference_equation[2]
+
+    @property
+    def _difference_equation(self) -> tuple[Floats, Floats, float]:
+        from plantfit.models.linear import difference_equation
+
+        return difference_equation(self)
+
+    def gain(self) -> float:
+        """The static gain; infinite with an integrator."""
+        from plantfit.models.linear import gain
+
+        return gain(self)
+
+    def poles(self) -> Complexes:
+        """The poles in the z-plane, slowest first, without those of the delay."""
+        from plantfit.models.linear import poles
+
+        return poles(self)
+
+    def zeros(self) -> Complexes:
+        """The zeros in the z-plane, without those at the origin."""
+        from plantfit.models.linear import zeros
+
+        return zeros(self)
+
+    def frequency_response(self, hertz: ArrayLike) -> Complexes:
+        """The complex gain at each frequency, the delay included."""
+        from plantfit.models.linear import frequency_response
+
+        return frequency_response(self, hertz)
+
+    def physical(self) -> dict[str, "Quantity"]:
+        """Gain, time constants, dead time and, at second order, m, c and k, with their errors."""
+        from plantfit.models.physical import physical
+
+        return physical(self)
+
+    def to_scipy(self) -> Any:
+        """A scipy.signal.dlti with the delay, and without the offset."""
+        from plantfit.models.linear import to_scipy
+
+        return to_scipy(self)
+
+    def to_control(self) -> Any:
+        """A python-control transfer function with the delay, and without the offset."""
+        from plantfit.models.linear import to_control
+
+        return to_control(self)

@@ -6,9 +6,11 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from plantfit.arrays import Floats, frozen
 from plantfit.errors import DataError
+from plantfit.storage import PathLike
 from plantfit.units import seconds
 
 
@@ -53,10 +55,13 @@ class Record:
 
     def __post_init__(self) -> None:
         set_field = object.__setattr__
-        set_field(self, "u", frozen(self.u))
-        set_field(self, "y", frozen(self.y))
+        set_field(self, "u", _column(self.u))
+        set_field(self, "y", _column(self.y))
         set_field(self, "period", seconds(self.period))
-        extras = {name: frozen(column) for name, column in self.extras.items()}
+        for role in ("input", "output"):
+            if isinstance(getattr(self, role), str):
+                set_field(self, role, Channel(getattr(self, role)))
+        extras = {name: _column(column) for name, column in self.extras.items()}
         set_field(self, "extras", MappingProxyType(extras))
         if self.u.ndim != 1 or any(c.shape != self.u.shape for c in (self.y, *extras.values())):
             raise DataError("A record's columns must be one-dimensional and equally long.")
@@ -67,3 +72,19 @@ class Record:
     @property
     def time(self) -> Floats:
         return np.arange(len(self), dtype=np.float64) * self.period
+
+    def save(self, path: PathLike) -> None:
+        """Write the record as a CSV file, which `plantfit.read` opens with no options."""
+        from plantfit.records.recording import save
+
+        save(self, path)
+
+
+def _column(values: ArrayLike) -> Floats:
+    try:
+        column = frozen(values)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"A record's columns must hold numbers: {error}.") from None
+    if column.ndim == 2 and 1 in column.shape:
+        column = column.reshape(-1)
+    return frozen(np.where(np.isinf(column), np.nan, column)) if np.isinf(column).any() else column

@@ -1,0 +1,1 @@
+"""The search for a linear model: output error, refined by a noise model where that helps."""

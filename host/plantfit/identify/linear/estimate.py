@@ -1,0 +1,171 @@
+"""From records to the linear model that explains them best."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from plantfit.arrays import Floats
+from plantfit.identify.holdout import Score
+from plantfit.identify.linear.candidate import Candidate, evaluated, smooth_numerator
+from plantfit.identify.linear.delays import best_delay
+from plantfit.identify.linear.noise import noise_filter, spread, whitened
+from plantfit.identify.linear.pieces import Data, decimated, excerpt, prepared
+from plantfit.identify.linear.refining import refined, roots_of, with_roots
+from plantfit.identify.linear.search import Choices, preferred, search
+from plantfit.models.physical import standard_errors
+from plantfit.models.transfer import Transfer
+from plantfit.records.record import Record
+
+_SEARCHED = 20_000  # The structure is chosen on at most so many samples, and then fitted to all.
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """`trained` has seen only the training samples, and `final` has seen them all."""
+
+    trained: Candidate
+    final: Candidate
+    weighted: Candidate
+
+    @property
+    def score(self) -> Score:
+        measured = np.concatenate([piece.y[piece.held] for piece in self.trained.data.pieces])
+        errors = self.trained.held_errors
+        rmse = math.sqrt(errors @ errors / max(len(errors), 1))
+        variance = measured.var() if len(measured) > 1 else 0
+        return Score(
+            100 * (1 - rmse / math.sqrt(variance or self.final.data.variance)), rmse, len(errors)
+        )
+
+    def transfer(self) -> Transfer:
+        final, data, structure = self.final, self.final.data, self.final.structure
+        a, b, offset = final.a, final.numerator, float(final.weights[0, -1])
+        power = 0 if data.at_rest else structure.integrators
+        constant = a[power] * offset * math.factorial(power)
+        constant += a[0] * data.output_centre - b[0] * data.input_centre
+        if structure.delay == 0:
+            return Transfer(b, a, constant)
+        if structure.taps > structure.order:  # The last tap takes one more state, at z = 0.
+            return Transfer(np.append(b, 0), np.convolve(a, [1, 1]), constant, structure.delay - 1)
+        later = np.zeros_like(b)  # The numerator over z.
+        for i in range(structure.order):
+            later[i] = b[i] - later[i - 1]
+        if structure.smooth:
+            later[:-1] = b[0] * smooth_numerator(a)
+        return Transfer(later, a, constant, structure.delay - 1)
+
+    def standard_errors(self, period: float) -> dict[str, float]:
+        transfer = Transfer(self.weighted.numerator, self.weighted.a)
+        return standard_errors(transfer, spread(self.weighted), period)
+
+
+def estimate(records: Sequence[Record], choices: Choices, closed_loop: bool) -> Estimate:
+    data = prepared(records)
+    latest = min(
+        choices.delays[-1], max(data.longest // (4 if data.rich else 2), choices.delays[0])
+    )
+    choices = replace(choices, delays=range(choices.delays[0], latest + 1))
+    trained = _searched(data, choices) if data.rich else _from_few_steps(data, choices)
+    taps = np.ones(1)
+    if data.rich and not trained.exact:
+        trained, taps = _against_coloured_noise(trained, choices, closed_loop)
+    whole, structure = trained.data.whole(), trained.structure
+    if len(taps) == 1:
+        final = refined(evaluated(whole, structure, trained.a, trained.weights))
+        return Estimate(trained, final, final)
+    weighted = refined(evaluated(whitened(whole, taps), structure, trained.a))
+    return Estimate(trained, _placed(weighted, whole), weighted)
+
+
+def _searched(data: Data, choices: Choices) -> Candidate:
+    """Search an excerpt and, if that is not all, the whole at a coarser period as well."""
+    part = excerpt(data, _SEARCHED)
+    best = _past_unknown_inputs(part, choices)
+    skipped = len(part.pieces[0].y) - best.data.longest if len(part.pieces) == 1 else None
+    if part is data:
+        return best
+    data = data.skipping(best.structure.delay if data.rich and skipped != 0 else 0)
+    rivals = [evaluated(data, best.structure, best.a)]
+    factor = data.longest // (_SEARCHED // 2)
+    if factor > 1 and rivals[0].loss > 1.1 * best.loss or factor > 1 and _slow(best):
+        coarse = excerpt(decimated(data, factor), _SEARCHED)
+        delays = range(-(-choices.delays[0] // factor), choices.delays[-1] // factor + 2)
+        rough = _past_unknown_inputs(coarse, replace(choices, delays=delays))
+        rivals.append(_at_full_rate(rough, factor, data, choices))
+    return reduce(preferred, [refined(rival, 6) for rival in rivals])
+
+
+def _slow(candidate: Candidate) -> bool:
+    """Whether the excerpt is too short to show the slowest mode well."""
+    slowest = 0 if candidate.structure.integrators else abs(roots_of(candidate)[0])
+    return bool(slowest * candidate.data.longest < 100) or not candidate.data.rich
+
+
+def _at_full_rate(rough: Candidate, factor: int, data: Data, choices: Choices) -> Candidate:
+    poles = 1 + roots_of(rough).astype(complex)
+    poles = np.where((poles.imag == 0) & (poles.real < 1e-3), 1e-3, poles)
+    a = with_roots(np.expm1(np.log(poles) / factor), rough.structure.integrators)
+    delay = max(rough.structure.delay * factor - factor // 2, 1)
+    delay = min(max(delay, choices.delays[0]), choices.delays[-1])
+    structure = replace(rough.structure, delay=delay, taps=min(rough.structure.taps, len(a) - 1))
+    return best_delay(refined(evaluated(data, structure, a), 6), choices.delays, scan=False)
+
+
+def _past_unknown_inputs(data: Data, choices: Choices) -> Candidate:
+    """The first outputs answer inputs from before the log, so search again without them."""
+    if not data.rich:
+        return search(data, choices)
+    skipped = min(12, data.longest // 20)
+    best = search(data.skipping(skipped), choices)
+    if best.structure.delay > skipped and not best.exact:
+        skipped = min(best.structure.delay * 5 // 4 + 10, data.longest // 3)
+        best = search(data.skipping(skipped), choices)
+    return best
+
+
+def _from_few_steps(data: Data, choices: Choices) -> Candidate:
+    """A start from rest, where the data bear it out, pins down what one step cannot."""
+    if any(piece.before for piece in data.pieces):
+        return _searched(data, choices)
+    resting = _searched(replace(data, at_rest=True), choices)
+    if not any(np.ptp(piece.u[2:]) for piece in data.pieces):
+        return resting
+    return preferred(resting, _searched(data, choices))
+
+
+def _against_coloured_noise(
+    plain: Candidate, choices: Choices, closed_loop: bool
+) -> tuple[Candidate, Floats]:
+    """Box and Jenkins's criterion: unbiased under feedback, and sharper under drift."""
+    taps = noise_filter(plain)
+    if len(taps) == 1 or plain.independent > plain.samples / 1.2:
+        return plain, np.ones(1)
+    part = excerpt(plain.data, _SEARCHED)
+    best = plain if part is plain.data else evaluated(part, plain.structure, plain.a)
+    for turn in range(8):
+        data = whitened(part, taps)
+        if not data.pieces:
+            return plain, np.ones(1)
+        weighted = refined(evaluated(data, best.structure, best.a), 6)
+        if turn == 1 or (closed_loop and turn == 4):
+            weighted = preferred(weighted, search(data, choices))
+        previous, best, used = best, _placed(weighted, part), taps
+        taps = noise_filter(best)
+        if turn > (4 if closed_loop else 1) and abs(best.loss / previous.loss - 1) < 1e-3:
+            break
+    if part is not plain.data:
+        weighted = refined(evaluated(whitened(plain.data, used), best.structure, best.a), 4)
+        best = _placed(weighted, plain.data)
+    # Against a disturbance both score alike; against a nonlinear plant the plain fit runs better.
+    allowance = 4 if best.structure.integrators else 1.02 + 2 / plain.independent
+    if closed_loop or best.held_loss < allowance * plain.held_loss:
+        return best, used
+    return plain, np.ones(1)
+
+
+def _placed(weighted: Candidate, data: Data) -> Candidate:
+    """The model found on whitened data, with the offset and initial states that suit `data`."""
+    return evaluated(data, weighted.structure, weighted.a, numerator=weighted.numerator)

@@ -1,0 +1,75 @@
+"""Moving a candidate's poles to where the free-run error is least."""
+
+import numpy as np
+from numpy.polynomial import polynomial as poly
+
+from plantfit.arrays import Floats
+from plantfit.identify.linear.candidate import Candidate, Structure, evaluated
+from plantfit.identify.linear.pieces import Data
+from plantfit.identify.statistics import solved
+
+_INSIDE = 1e-9  # The least distance from a pole to the unit circle.
+
+
+def started(data: Data, structure: Structure, a: Floats, rounds: int = 5) -> Candidate:
+    """Steiglitz and McBride's iteration, which finds poles far from those of `a`."""
+    for _ in range(rounds):
+        previous, a = a, _stepped(evaluated(data, structure, a, from_measured=True), 0.0)
+        if np.allclose(a, previous, rtol=0.02, atol=0):
+            break
+    return evaluated(data, structure, a)
+
+
+def refined(best: Candidate, steps: int = 25, to_beat: float = np.inf) -> Candidate:
+    """Levenberg-Marquardt. It gives up early on a candidate that will not get below `to_beat`."""
+    damping, start = 1e-6, best
+    enough = max(0.05 / best.samples, 1e-6)
+    for step in range(steps):
+        promised = _promised(best)
+        if best.exact or not promised > enough * best.loss:
+            break
+        if step > 1 and best.loss - 4 * promised > to_beat:
+            break
+        a = _stepped(best, damping)
+        trial = evaluated(best.data, best.structure, a, best.weights, settled=0.05)
+        if trial.loss < best.loss:
+            gained, best, damping = 1 - trial.loss / best.loss, trial, damping / 10
+            if gained < max(10 * enough, 1e-4):
+                break
+        elif (damping := max(30 * damping, 0.01)) > 1e3:
+            break
+    return best if best is start else evaluated(best.data, best.structure, best.a, best.weights)
+
+
+def with_roots(roots: np.ndarray, integrators: int = 0) -> Floats:
+    """The monic polynomial in q with these roots, each mirrored into the unit circle if need be."""
+    poles = 1 + np.asarray(roots, dtype=complex)
+    radius = np.maximum(np.abs(poles), 1e-300)
+    inside = np.minimum(np.minimum(radius, 1 / radius), 1 - _INSIDE)
+    roots = np.where(inside < radius, poles * inside / radius - 1, roots)
+    return np.concatenate([np.zeros(integrators), np.atleast_1d(np.real(np.poly(roots)))[::-1]])
+
+
+def roots_of(candidate: Candidate) -> np.ndarray:
+    """The roots in q that are not integrators, slowest first."""
+    roots = poly.polyroots(candidate.a[candidate.structure.integrators :])
+    return np.asarray(roots[np.argsort(np.abs(roots))])
+
+
+def _reduced(candidate: Candidate) -> Floats:
+    """The Gram matrix of the slopes to `a` and the residual, with the rest eliminated."""
+    structure, gram = candidate.structure, candidate.gram
+    rest = len(gram) - 1 - structure.order + structure.integrators
+    return gram[rest:, rest:] - gram[rest:, :rest] @ solved(gram[:rest, :rest], gram[:rest, rest:])
+
+
+def _promised(candidate: Candidate) -> float:
+    gram = _reduced(candidate)
+    return float(gram[-1, :-1] @ solved(gram[:-1, :-1], gram[:-1, -1:])[:, 0]) / candidate.samples
+
+
+def _stepped(candidate: Candidate, damping: float) -> Floats:
+    gram, integrators = _reduced(candidate), candidate.structure.integrators
+    a = candidate.a[integrators:].copy()
+    a[:-1] += solved(gram[:-1, :-1], gram[:-1, -1:], damping)[:, 0]
+    return with_roots(poly.polyroots(a), integrators) if np.isfinite(a).all() else candidate.a

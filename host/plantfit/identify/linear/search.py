@@ -1,0 +1,164 @@
+"""Choosing the order, the delay, the numerator and the integrators."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from plantfit.identify.linear.candidate import Candidate, Structure, evaluated, restructured
+from plantfit.identify.linear.delays import best_delay, unexplained
+from plantfit.identify.linear.pieces import Data
+from plantfit.identify.linear.refining import refined, roots_of, started, with_roots
+
+HIGHEST_ORDER = 8
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the search may choose from. `moves` says that the output is a position."""
+
+    orders: range
+    delays: range
+    integrators: range
+    moves: bool = False
+
+
+def search(data: Data, choices: Choices) -> Candidate:
+    """The simplest model that the data cannot tell from the best."""
+    by_order = _ladder(data, choices)
+    allowed = [c for c in by_order if c.structure.order in choices.orders]
+    order = reduce(preferred, allowed).structure.order
+    near = [c for c in allowed if abs(c.structure.order - order) <= 1]
+    least = min(c.loss for c in near)
+    near = [c for c in near if c.structure.order >= order or c.loss < 1.2 * least]
+    return reduce(preferred, [_pruned(_integrating(c, choices), choices) for c in near])
+
+
+def preferred(one: Candidate, other: Candidate) -> Candidate:
+    """The more complex must earn its parameters, and then do as well on the held-out samples."""
+    simple, rich = sorted((one, other), key=lambda c: (c.parameters, c.loss))
+    if simple.exact or not rich.loss < simple.loss or rich.loss > _bar(rich, simple):
+        return simple
+    chance = 1 + 12 / rich.independent
+    return rich if rich.held_loss < simple.held_loss * chance else simple
+
+
+def _bar(rich: Candidate, simple: Candidate) -> float:
+    """The loss that the Bayesian information criterion asks of `rich`."""
+    count = rich.independent
+    return simple.loss * math.exp((simple.parameters - rich.parameters) * math.log(count) / count)
+
+
+def _ladder(data: Data, choices: Choices) -> list[Candidate]:
+    """The best model of each order, found on the way up and again on the way down."""
+    rate, delay = _first_guess(data, choices.delays)
+    loose = replace(data, at_rest=False)
+    found: list[Candidate] = []
+    for order in range(1, choices.orders[-1] + 1):
+        guesses = [(np.full(order, -rate), delay)]
+        if order <= 3 and delay > choices.delays[0] + 1:
+            guesses.append((np.full(order, -min(3 * rate, 0.7)), choices.delays[0]))
+        if found:
+            roots, last = roots_of(found[-1]), found[-1].structure.delay
+            quick = min(4 * np.abs(roots).max(), 0.7)
+            guesses.append(
+                (np.append(roots, -quick), max(last - round(1 / quick), choices.delays[0]))
+            )
+        if order > 2:
+            guesses.append((np.append(roots, -np.abs(roots).min() / 4), last))
+        starts = []
+        for guess, at in guesses:
+            structure = Structure(order, at, order + 1)
+            starts.append(evaluated(data, structure, with_roots(guess)))
+            start = started(loose, structure, with_roots(guess))
+            starts.append(evaluated(data, structure, start.a) if data.at_rest else start)
+        best = refined(min(starts, key=lambda c: c.loss))
+        found.append(best_delay(best, choices.delays))
+        chosen = reduce(preferred, found)
+        stalled = order - chosen.structure.order >= 2 or 6 * (order + 1) > chosen.samples
+        if order >= choices.orders[0] and (chosen.exact or stalled):
+            break
+    for order in range(min(len(found), chosen.structure.order + 1), 1, -1):
+        for lower in _without_a_mode(found[order - 1]):
+            rival = found[lower.structure.order - 1]
+            lower = best_delay(refined(lower, 10), choices.delays)
+            if lower.loss < rival.loss:
+                found[lower.structure.order - 1] = lower
+    return found
+
+
+def _first_guess(data: Data, delays: range) -> tuple[float, int]:
+    """The rate and the delay of the best first-order model on a coarse grid of rates."""
+    rates = 0.8 / 2.5 ** np.arange(math.log(data.longest, 2.5))
+    left = np.array([unexplained(data, np.array([rate, 1]), delays) for rate in rates])
+    # A periodic input fits as well a whole period later.
+    left *= 1 + 0.2 * np.linspace(0, 1, len(delays))
+    left += 1e-3 * np.linspace(0, 1, len(delays))
+    rate, delay = np.unravel_index(np.argmin(left), left.shape)
+    return float(rates[rate]), delays[delay]
+
+
+def _without_a_mode(candidate: Candidate) -> list[Candidate]:
+    """The model without the real pole, and without the pair, that it misses least."""
+    roots, by_order = roots_of(candidate), dict[int, Candidate]()
+    for i, root in enumerate(roots):
+        kept = np.delete(roots, i) if root.imag == 0 else roots[roots.real != root.real]
+        if root.imag >= 0 and (order := len(kept)):
+            structure = Structure(order, candidate.structure.delay, order + 1)
+            trial = evaluated(candidate.data, structure, with_roots(kept))
+            by_order[order] = min(by_order.get(order, trial), trial, key=lambda c: c.loss)
+    return list(by_order.values())
+
+
+def _integrating(best: Candidate, choices: Choices) -> Candidate:
+    """Make the slowest poles integrators, as far as the data allow."""
+    for count in range(1, min(choices.integrators[-1], best.structure.order) + 1):
+        roots, required = roots_of(best), count <= choices.integrators[0]
+        if abs(roots[0]) > 0.05 and abs(roots[0]) * best.data.longest > 30 and not required:
+            break
+        rest = roots[1:] if roots[0].imag == 0 else np.append(roots[2:], 2 * roots[0].real)
+        structure = replace(best.structure, integrators=count)
+        trial = refined(evaluated(best.data, structure, with_roots(rest, count)))
+        expected = choices.moves and count == 1 and trial.loss < 2 * best.loss
+        if not (required or expected or _integrates(trial, best)):
+            break
+        best = trial
+    return best
+
+
+def _integrates(trial: Candidate, best: Candidate) -> bool:
+    """A pole that settles within the record stays, unless an integrator is simply better."""
+    settles = abs(roots_of(best)[0]) * best.data.longest > 2
+    return trial.loss <= best.loss if settles else preferred(trial, best) is trial
+
+
+def _pruned(best: Candidate, choices: Choices) -> Candidate:
+    """Drop the numerator's taps, from either end, while the data do not miss them."""
+    full = best
+
+    def tried(delays: range, **changes: int) -> list[Candidate]:
+        starts = [restructured(best, delay=d, **changes) for d in delays if d in choices.delays]
+        return [refined(start, 10, 1.05 * best.loss) for start in starts]
+
+    while best.structure.taps > 1:
+        delay = best.structure.delay
+        trial = min(
+            tried(range(delay, delay + 2), taps=best.structure.taps - 1), key=lambda c: c.loss
+        )
+        if preferred(trial, best) is not trial:
+            break
+        best = trial
+    order, delay = full.structure.order, best.structure.delay
+    if order > 1:
+        trials = tried(range(max(1, delay - order // 2), delay + 2), taps=order, smooth=True)
+        if trials:
+            smooth = min(trials, key=lambda c: c.loss)
+            if smooth.loss < 2 * best.loss:
+                best = preferred(
+                    best_delay(
+                        smooth, range(max(1, choices.delays[0]), choices.delays.stop), False
+                    ),
+                    best,
+                )
+    return best if best.structure.smooth else best_delay(best, choices.delays, scan=False)

@@ -1,0 +1,99 @@
+"""Gain, time constants, dead time, and mass, damping and stiffness, with their uncertainty."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.polynomial import polynomial as poly
+
+from plantfit.errors import PlantfitError
+from plantfit.models.model import Model
+from plantfit.models.transfer import Transfer, from_continuous, transfer_of
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """`error` is the standard error: NaN for a model that was not fitted."""
+
+    value: float
+    error: float = math.nan
+    unit: str = ""
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% confidence interval."""
+        return self.value - 1.96 * self.error, self.value + 1.96 * self.error
+
+
+def mass_spring_damper(m: float, c: float, k: float, period: float | str) -> Model:
+    """The exact sampled model of m y'' + c y' + k y = u, whatever its damping."""
+    if not m > 0:
+        raise PlantfitError("The mass must be above zero.")
+    return from_continuous([1], [m, c, k], period)
+
+
+def physical(model: Model) -> dict[str, Quantity]:
+    """The quantities that a linear model has, by name.
+
+    "gain" is the static gain; with an integrator, "rate_gain" is the gain to the output's speed.
+    Each real pole gives a "time_constant" and each complex pair a "natural_frequency" and a
+    "damping_ratio", slowest first, with "_2", "_3" on the later ones. A second-order model also
+    gives "m", "c" and "k" of m y'' + c y' + k y = u, from its poles and its gain.
+    """
+    errors = model.evidence.details.get("standard_errors", {})
+    ratio = f"{model.output.unit}/{model.input.unit}" if model.input.unit else model.output.unit
+    ratio = ratio if model.output.unit else ""
+    units = {"gain": ratio, "rate": f"{ratio} per s".strip(), "natural": "rad/s"}
+    units |= {"acceleration": f"{ratio} per s^2".strip(), "time": "s", "dead": "s"}
+    return {
+        name: Quantity(value, errors.get(name, math.nan), units.get(name.split("_")[0], ""))
+        for name, value in quantities(transfer_of(model), model.period).items()
+    }
+
+
+def quantities(transfer: Transfer, period: float) -> dict[str, float]:
+    integrators = transfer.integrators
+    gain = transfer.gain / period**integrators
+    found = {("gain", "rate_gain", "acceleration_gain")[min(integrators, 2)]: gain}
+    roots = poly.polyroots(transfer.denominator[integrators:]).astype(complex)
+    # A pole at z = 0, or on the negative axis, belongs to no continuous mode.
+    roots = roots[(np.abs(1 + roots) > 1e-6) & ((roots.imag != 0) | (roots.real > -1))]
+    rates = np.log1p(roots) / period
+    rates = rates[np.argsort(np.abs(rates))]
+    for i, rate in enumerate(rates[rates.imag == 0].real):
+        found[_numbered("time_constant", i)] = -1 / rate
+    for i, rate in enumerate(rates[rates.imag > 0]):
+        found[_numbered("natural_frequency", i)] = abs(rate)
+        found[_numbered("damping_ratio", i)] = -rate.real / abs(rate)
+    found["dead_time"] = transfer.lag * period
+    if len(rates) + integrators == 2 and gain:
+        monic = np.real(poly.polyfromroots([*rates, *[0] * integrators]))
+        mass = 1 / (gain * monic[integrators])
+        found |= {"m": mass, "c": mass * monic[1], "k": mass * monic[0]}
+        if not integrators and monic[0] > 0:
+            found["natural_frequency"] = math.sqrt(monic[0])
+            found["damping_ratio"] = monic[1] / 2 / math.sqrt(monic[0])
+    return {name: float(value) + 0.0 for name, value in found.items()}
+
+
+def standard_errors(transfer: Transfer, spread: np.ndarray, period: float) -> dict[str, float]:
+    """Carry the coefficients' uncertainty over to the quantities, to first order.
+
+    Each column of `spread` is one independent standard deviation of (numerator, denominator).
+    """
+    centre, size, step = quantities(transfer, period), transfer.order + 1, 1e-3
+    variances = {name: 0.0 for name in centre if name != "dead_time"}
+    for change in step * spread.T:
+        moved = replace(
+            transfer,
+            numerator=transfer.numerator + change[:size],
+            denominator=transfer.denominator + change[size:],
+        )
+        values = quantities(moved, period)
+        for name in variances:
+            variances[name] += ((values.get(name, math.nan) - centre[name]) / step) ** 2
+    return {name: math.sqrt(v) for name, v in variances.items() if math.isfinite(v)}
+
+
+def _numbered(name: str, index: int) -> str:
+    return f"{name}_{index + 1}" if index else name

@@ -1,0 +1,60 @@
+"""The columns of a file, before anything is known of what they mean."""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plantfit.arrays import Floats
+from plantfit.errors import DataError
+from plantfit.records.record import Channel
+
+MOST_SAMPLES = 50_000_000
+_UNIT_IN_BRACKETS = re.compile(r"(.+?)\s*[(\[]\s*([^()\[\]]*?)\s*[)\]]")
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """`names` has "" for a column with no heading, and NaN marks a cell with no number.
+
+    `rows` numbers the samples as an editor does. `clocks` lists the columns that held clock times,
+    now in seconds. `scalars` holds lone named numbers, and `preamble` the rows above the headings.
+    `open_ended` says that the last line has no line end. `doubts` says, by column, why its numbers
+    could be read in two ways.
+    """
+
+    names: list[str]
+    columns: list[Floats]
+    rows: NDArray[np.int64] | range
+    clocks: frozenset[int] = frozenset()
+    scalars: dict[str, float] = field(default_factory=dict)
+    preamble: list[list[str]] = field(default_factory=list)
+    open_ended: bool = False
+    doubts: dict[int, str] = field(default_factory=dict)
+
+    def channel(self, index: int) -> Channel:
+        name = self.names[index] or f"column {index + 1}"
+        match = _UNIT_IN_BRACKETS.fullmatch(name)
+        return Channel(match[1], match[2]) if match else Channel(name)
+
+    def listing(self) -> str:
+        shown = list(zip(self.names, self.columns, strict=True))[:40]
+        return "Its columns are:" + "".join(
+            f"\n  {i + 1}  {name or '(no name)'}: {_summary(column)}"
+            for i, (name, column) in enumerate(shown)
+        )
+
+
+def check_size(samples: int) -> None:
+    if samples > MOST_SAMPLES:
+        raise DataError(
+            f"The file is past the limit of {MOST_SAMPLES:,} samples. Cut it into parts."
+        )
+
+
+def _summary(column: Floats) -> str:
+    known = column[np.isfinite(column)]
+    return (
+        f"{len(known)} values, {known.min():g} to {known.max():g}" if len(known) else "no numbers"
+    )

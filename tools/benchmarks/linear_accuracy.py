@@ -1,0 +1,89 @@
+"""How often the default fit is right, over seeded random stable plants.
+
+python tools/benchmarks/linear_accuracy.py [--plants 200] [--seed 0] [--method auto]
+"""
+
+import argparse
+import time
+
+import numpy as np
+from scipy import signal
+
+import plantfit
+
+
+def random_plant(rng):
+    """(b, a): orders 1 to 4, time constants of 1 to 50 samples, some zeros, delays of 1 to 20."""
+    order, poles = rng.integers(1, 5), []
+    while len(poles) < order:
+        rate = np.exp(rng.uniform(np.log(0.02), 0))
+        if order - len(poles) > 1 and rng.random() < 0.5:
+            damping = rng.uniform(0.1, 0.9)
+            pole = np.exp(rate * (-damping + 1j * np.sqrt(1 - damping**2)))
+            poles += [pole, pole.conjugate()]
+        else:
+            poles.append(np.exp(-rate))
+    a = np.real(np.poly(poles))
+    b = np.atleast_1d(np.poly(rng.uniform(-0.9, 0.9, rng.integers(order))))
+    gain = rng.choice([-1, 1]) * np.exp(rng.uniform(-2, 3))
+    return np.pad(b * gain * a.sum() / b.sum(), (rng.integers(1, 21), 0)), a
+
+
+def trial(seed, method, samples, colour):
+    """The log starts in mid-run, and the truth is scored on a fresh input."""
+    rng = np.random.default_rng(seed)
+    b, a = random_plant(rng)
+    hold, centre, offset = rng.integers(1, 11), rng.uniform(-2, 2), rng.uniform(-50, 50)
+
+    def experiment():
+        u = centre + np.repeat(rng.choice([-1.0, 1.0], samples + 1000), hold)[: samples + 1000]
+        return u[1000:], signal.lfilter(b, a, u)[1000:] + offset
+
+    u, y = experiment()
+    noise = signal.lfilter([1], [1, -colour], rng.standard_normal(samples))
+    record = plantfit.Record(u, y + noise * y.std() / noise.std() / 10, 1.0)
+    start = time.process_time()
+    model = plantfit.fit(record, method)
+    took = time.process_time() - start
+    u, y = experiment()
+    error = (model.simulate(u, y[:100]) - y)[100:]
+    linear = len(model.regions) == 1
+    gain = model.physical().get("gain") if linear else None
+    return {
+        "error": np.sqrt(np.mean(error**2)) / y.std(),
+        "covered": bool(gain) and gain.interval[0] <= b.sum() / a.sum() <= gain.interval[1],
+        "stable": not linear or np.abs(model.poles()).max() < 1,
+        "linear": linear,
+        "delay": abs(model.delay - np.flatnonzero(b)[0]) <= 1,
+        "seconds": took,
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--plants", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0, help="of the first plant")
+    parser.add_argument("--samples", type=int, default=2000)
+    parser.add_argument("--colour", type=float, default=0.0, help="the noise's pole, 0 for white")
+    parser.add_argument("--method", default="auto")
+    asked = parser.parse_args()
+    seeds = range(asked.seed, asked.seed + asked.plants)
+    trials = [trial(seed, asked.method, asked.samples, asked.colour) for seed in seeds]
+    found = {key: np.array([t[key] for t in trials]) for key in trials[0]}
+    close = found["error"] < 0.05
+    print(f"free-run error under 5% of the spread  {close.mean():.1%}")
+    print(
+        f"median and worst error                 {np.median(found['error']):.2%}, {found['error'].max():.2%}"
+    )
+    print(f"95% interval covers the gain           {found['covered'].mean():.1%}")
+    print(f"delay within one sample                {found['delay'].mean():.1%}")
+    print(
+        f"stable, and linear                     {found['stable'].mean():.1%}, {found['linear'].mean():.1%}"
+    )
+    print(f"median CPU time of a fit               {np.median(found['seconds']):.2f} s")
+    print("seeds that missed:", [seed for seed, good in zip(seeds, close, strict=True) if not good])
+    return 0 if close.mean() >= 0.95 and found["covered"].mean() >= 0.88 else 1
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
