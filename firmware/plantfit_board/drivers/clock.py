@@ -1,0 +1,19 @@
+"""The periodic timer: a hard interrupt wherever the port has one."""
+
+from machine import Timer
+
+from plantfit_board.drivers import ESP32, STM32
+
+HARD = not ESP32
+
+
+def start(period_us: int, callback: "Callable[[Any], object]") -> "Any":
+    """Call `callback(timer)` until the timer's `deinit()`. The period is at most 50,000 us."""
+    if STM32:
+        from plantfit_board.drivers.timers_stm32 import periodic
+
+        return periodic(period_us, callback)
+    timing: dict[str, Any] = {"period": period_us, "tick_hz": 1_000_000, "callback": callback}
+    if HARD:
+        return Timer(-1, mode=Timer.PERIODIC, hard=True, **timing)
+    return Timer(0, mode=Timer.PERIODIC, **timing)
