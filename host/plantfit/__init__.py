@@ -14,6 +14,8 @@ _HOMES = {
     "models.files": ["load"],
     "identify.fitting": ["fit"],
     "identify.validation": ["validate"],
+    "control.controller": ["Controller"],
+    "control.files": ["load_controller"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

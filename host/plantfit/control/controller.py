@@ -1,0 +1,123 @@
+"""A designed controller."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from plantfit.blocks.floating import FloatRun
+from plantfit.blocks.program import Program
+from plantfit.control.feedback import Feedback
+from plantfit.control.inverse import Inverse
+from plantfit.control.law import control_program
+from plantfit.control.margins import Margins
+from plantfit.control.metrics import StepMetrics, step_metrics
+from plantfit.control.response import Response
+from plantfit.control.simulation import Runner, simulate_loop
+from plantfit.control.specification import Extent, Specification
+from plantfit.models.model import Model
+from plantfit.records.record import Record
+from plantfit.storage import PathLike
+from plantfit.units import time_text
+
+_SETTLING_TIMES = 2.5
+
+
+@dataclass(frozen=True, eq=False)
+class Controller:
+    """`margins` has an entry for each of the model's regions: None where the drive does nothing.
+
+    `largest_step` is the largest setpoint step that saturates nothing, and the model is never led
+    by more than `longest_lead`. `predicted` is the checked step, as the model makes it.
+    """
+
+    model: Model
+    specification: Specification
+    extent: Extent
+    inverse: Inverse
+    response: Response
+    feedback: Feedback
+    margins: tuple[Margins | None, ...]
+    drive_noise: float
+    largest_step: float
+    longest_lead: float
+    predicted: StepMetrics
+
+    @property
+    def period(self) -> float:
+        return self.model.period
+
+    def program(self) -> Program:
+        return control_program(self)
+
+    def simulate_step(self, runner: Runner | None = None) -> Record:
+        """The checked step against the model: in floats, or on a compiled table's `start()`."""
+        ticks = round(_SETTLING_TIMES * self.specification.settling / self.period) + 10
+        setpoints = np.full(ticks, self.predicted.target)
+        runner = FloatRun(self.program()) if runner is None else runner
+        return simulate_loop(runner, self.model, setpoints, start=self.predicted.start)
+
+    def measure_step(self, runner: Runner | None = None) -> StepMetrics:
+        return step_metrics(self.simulate_step(runner))[0]
+
+    def out_of_reach(self, setpoint: float) -> str | None:
+        """Why the drive cannot hold this setpoint, or None if it can."""
+        reach, (low, high) = self.extent.reach, self.specification.limits
+        if reach is None or reach[0] - 1e-9 <= setpoint <= reach[1] + 1e-9:
+            return None
+        return (
+            f"The setpoint {setpoint:g} is out of reach: a drive from {low:g} to {high:g} holds "
+            f"{self.model.output.label} between {self._reach_text()}."
+        )
+
+    def save(self, path: PathLike) -> None:
+        from plantfit.control.files import save_controller
+
+        save_controller(self, path)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "period_s": self.period,
+            "specification": asdict(self.specification),
+            "feedback_rad_s": self.feedback.bandwidth / self.period,
+            "reach": self.extent.reach,
+            "largest_step": self.largest_step,
+            "drive_noise": self.drive_noise,
+            "predicted": asdict(self.predicted),
+            "margins": [None if margins is None else asdict(margins) for margins in self.margins],
+        }
+
+    def __str__(self) -> str:
+        asked, step = self.specification, self.predicted
+        lines = [
+            f"Controller of {self.model.output.label} by {self.model.input.label}, "
+            f"every {time_text(self.period)}",
+            f"  asked      settling {time_text(asked.settling)}, overshoot {asked.overshoot:.2g}%",
+            f"  predicted  settling {time_text(step.settling or 0)}, overshoot "
+            f"{step.overshoot:.1f}%, peak drive {step.peak_drive:.3g}, "
+            f"for a step from {step.start:.4g} to {step.target:.4g}",
+            f"  drive      {asked.limits[0]:g} to {asked.limits[1]:g}, with noise of "
+            f"{self.drive_noise:.2g}; steps over {self.largest_step:.3g} saturate it",
+            f"  setpoints  {asked.setpoints[0]:.4g} to {asked.setpoints[1]:.4g}"
+            + ("" if self.extent.reach is None else f"; it can hold {self._reach_text('to')}"),
+            f"  feedback   {self.feedback.bandwidth / self.period:.3g} rad/s, with integral action",
+            "  region  sensitivity peak  gain margin  phase margin  delay margin",
+        ]
+        lines += [f"  {i:6}  {_margins_text(m)}" for i, m in enumerate(self.margins, 1)]
+        return "\n".join(lines)
+
+    def _reach_text(self, word: str = "and") -> str:
+        low, high = self.extent.reach or (-np.inf, np.inf)
+        low, high = np.round([low, high], 6 - int(np.log10(high - low))) + 0.0
+        return f"{low:.4g} {word} {high:.4g}"
+
+
+def _margins_text(margins: Margins | None) -> str:
+    if margins is None:
+        return "the drive has no effect here"
+    if not margins.stable:
+        return "unstable if held, but only passed through"
+    gain = "-" if margins.gain is None else f"x {margins.gain:.3g}"
+    phase = "-" if margins.phase is None else f"{margins.phase:.0f} deg"
+    delay = "-" if margins.delay is None else time_text(margins.delay)
+    return f"{margins.sensitivity_peak:16.2f}  {gain:>11}  {phase:>12}  {delay:>12}"

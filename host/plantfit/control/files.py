@@ -1,0 +1,87 @@
+"""The controller file: versioned JSON that holds the model and every designed number."""
+
+import json
+from dataclasses import asdict, dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from plantfit.control.controller import Controller
+from plantfit.control.curves import Curve
+from plantfit.control.inverse import Inverse, InverseTree
+from plantfit.control.transfer import Coefficients, Transfer
+from plantfit.errors import DataError
+from plantfit.models import files as model_files
+from plantfit.models.tree import Split
+from plantfit.plain import plain
+from plantfit.storage import PathLike, write_whole
+
+FORMAT, VERSION = "plantfit controller", 1
+_REMEDY = "Make one with `plantfit design MODEL -o FILE`."
+
+
+@dataclass
+class _Split:
+    on: Coefficients
+    threshold: float
+    width: float
+    below: "_Split | Coefficients"
+    above: "_Split | Coefficients"
+
+
+@dataclass
+class _Inverse:
+    plant: Transfer
+    tree: _Split | Coefficients
+    curve: Curve | None
+
+
+def save_controller(controller: Controller, path: PathLike) -> None:
+    parts = {field.name: _as_data(getattr(controller, field.name)) for field in _designed()}
+    parts["inverse"] = asdict(controller.inverse)
+    content = {"format": FORMAT, "version": VERSION, **plain(parts)}
+    content["model"] = model_files.to_dict(controller.model)
+    write_whole(path, (json.dumps(content, indent=1) + "\n").encode())
+
+
+def load_controller(path: PathLike) -> Controller:
+    """Open a controller file."""
+    try:
+        content = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise DataError(f"Cannot open {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError):
+        content = None
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise DataError(f"{path} is not a controller file. {_REMEDY}")
+    if content.get("version") not in range(1, VERSION + 1):
+        raise DataError(
+            f"{path} has format version {content.get('version')!r}, and this plantfit reads up to "
+            f"{VERSION}. Upgrade plantfit."
+        )
+    try:
+        parts = {f.name: msgspec.convert(content[f.name], f.type) for f in _designed()}
+        stored = msgspec.convert(content["inverse"], _Inverse)
+        inverse = Inverse(stored.plant, _tree(stored.tree), stored.curve)
+        controller = Controller(model_files.from_dict(content["model"]), inverse=inverse, **parts)
+        controller.program()
+    except (LookupError, ValueError, ArithmeticError, RecursionError, DataError) as error:
+        raise DataError(f"The controller in {path} is damaged ({error}). {_REMEDY}") from None
+    return controller
+
+
+def _designed() -> list[Any]:
+    return [field for field in fields(Controller) if field.name not in ("model", "inverse")]
+
+
+def _as_data(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_as_data(item) for item in value]
+    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else value
+
+
+def _tree(node: _Split | Coefficients) -> InverseTree:
+    if isinstance(node, _Split):
+        return Split(node.on, node.threshold, node.width, _tree(node.below), _tree(node.above))
+    return node

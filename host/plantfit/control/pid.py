@@ -1,0 +1,120 @@
+"""A PID with the same ports, to compare a model-based controller with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plantfit.blocks.affine import Affine, affine
+from plantfit.blocks.program import Program
+from plantfit.control.controller import Controller
+from plantfit.control.law import FeedbackRows
+from plantfit.control.margins import Loop, frequency_grid
+from plantfit.control.ports import Ports
+from plantfit.control.specification import span
+from plantfit.control.transfer import Transfer, coefficients
+from plantfit.errors import DesignError
+from plantfit.models.tree import Split
+from plantfit.records.record import Record
+
+_AT_REST = 1e-3
+
+
+@dataclass(frozen=True)
+class Pid:
+    """kp + ki / s + kd s / (filter_time s + 1), on the reference model's output less the plant's."""
+
+    kp: float
+    ki: float
+    kd: float
+    filter_time: float
+
+    def law(self, period: float) -> Transfer:
+        pole = -np.expm1(-period / self.filter_time)
+        ki, kd = self.ki * period, self.kd / period
+        numerator = [ki * pole, ki + self.kp * pole, self.kp + kd * pole]
+        return Transfer(coefficients(numerator), (0.0, float(pole), 1.0))
+
+
+@dataclass(frozen=True)
+class Feedforward:
+    """ks sign(v) + kv v + ka a, at the reference model's speed and acceleration."""
+
+    ks: float
+    kv: float
+    ka: float
+
+
+def matching_pid(controller: Controller) -> Pid:
+    """The PID whose loop is nearest to the controller's own; the same loop, up to second order."""
+    plant, law, period = controller.inverse.plant, controller.feedback.law, controller.period
+    grid = frequency_grid(plant, controller.feedback.bandwidth)
+    own = Loop(plant, law, grid)
+    weight = own.load * own.sensitivity
+    wanted = law.response(grid) * weight
+    poles = np.append(np.geomspace(controller.feedback.bandwidth / 2, 0.99, 30), law.denominator[1])
+    found = []
+    for time in -period / np.log1p(-poles[(poles > 0) & (poles < 1)]):
+        terms = [Pid(*unit, time).law(period).response(grid) * weight for unit in np.eye(3)]
+        system, target = np.column_stack(terms), np.append(wanted.real, wanted.imag)
+        gains = np.linalg.lstsq(np.vstack([system.real, system.imag]), target)[0]
+        found.append((float(np.linalg.norm(system @ gains - wanted)), gains, float(time)))
+    for share in 0.8 ** np.arange(30):
+        for _, gains, time in sorted(found, key=lambda entry: entry[0]):
+            pid = Pid(*coefficients(gains * share), time)  # type: ignore[call-arg]
+            loop = Loop(plant, pid.law(period), grid)
+            if loop.stable and loop.peak <= 1.25 * own.peak:
+                return pid
+    raise DesignError("No PID holds this plant with margins near the controller's own.")
+
+
+def fitted_feedforward(record: Record, window: int = 10) -> Feedforward:
+    """Least squares on a record of position, with its differences taken over `window` samples."""
+    time, y = window * record.period, record.y
+    before, after = (y[window:-window] - y[: -2 * window], y[2 * window :] - y[window:-window])
+    # The second difference weighs the drive with a triangle, so the drive is weighed the same way.
+    triangle = np.convolve(np.convolve(np.ones(window), np.ones(window)), [0.5, 0.5]) / window**2
+    drive = np.convolve(record.u[:-1], triangle, mode="valid")
+    speed, acceleration = (before + after) / (2 * time), (after - before) / time**2
+    moving = (before * after > 0) & np.isfinite(drive)
+    system = np.column_stack([np.sign(speed), speed, acceleration])[moving]
+    return Feedforward(*coefficients(np.linalg.lstsq(system, drive[moving])[0]))
+
+
+def pid_program(
+    controller: Controller, pid: Pid | None = None, feedforward: Feedforward | None = None
+) -> Program:
+    """A PID with the controller's reference model and limits and, by default, equal feedback."""
+    asked, period = controller.specification, controller.period
+    shape = controller.response.reference
+    program = Program(period)
+    ports = Ports(program, asked, controller.extent.working)
+    ports.prepare_delays(shape.lag)
+    model = ports.reference_model(shape)
+    law = (pid or matching_pid(controller)).law(period)
+    feedback = FeedbackRows(ports, law, 3 * span(asked.limits))
+    most = 10 * span(asked.limits)
+    wanted = program.signal("wanted", -most, most)
+    # Against windup, the integrator stops while it would push further into a limit.
+    cut = (ports.drive - wanted - ports.dither) / span(asked.limits)
+    sign = np.sign(law.numerator[0])
+    free, held = ports.advancing, {**ports.advancing, feedback.integral: feedback.integral}
+    at_top, at_bottom = (Split(feedback.error * s, 0.0, 0.0, free, held) for s in (sign, -sign))
+    later = Split(cut, -1e-4, 0.0, at_top, Split(cut, 1e-4, 0.0, free, at_bottom))
+    first = {**ports.starting, feedback.integral: ports.drive}
+    program.set(Split(ports.started, 0.5, 0.0, first, later))
+    reference = ports.publish("reference", model.output(shape.numerator), shape.lag)
+    program.ports["prediction"] = reference
+    program.set({feedback.error: reference - ports.measured})
+    ahead: Affine = affine(0.0)
+    if feedforward is not None:
+        if shape.order < 2:
+            raise DesignError("Feedforward of acceleration needs a reference of second order.")
+        speed = model.output((0.0, shape.denominator[0] / period))
+        acceleration = model.output((0.0, 0.0, shape.denominator[0] / period**2))
+        rest = _AT_REST * asked.step / asked.settling
+        direction = program.let("direction", speed / rest, (-1.0, 1.0))
+        ahead = direction * feedforward.ks + (speed + acceleration * (period / 2)) * feedforward.kv
+        ahead += acceleration * feedforward.ka
+    program.set({wanted: feedback.effort + ahead})
+    ports.set_drive(wanted)
+    return program
