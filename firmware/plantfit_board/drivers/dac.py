@@ -1,9 +1,9 @@
-"""A true analogue output."""
+"""A true analogue output, of 8 bits on an ESP32 and 12 elsewhere."""
 
 import machine
 import micropython
 
-from plantfit_board.drivers import STM32, Drive, pin
+from plantfit_board.drivers import ESP32, STM32, Drive, pin
 
 _opened: "dict[int | str, Any]" = {}  # An ESP32 refuses to open a DAC for a second time.
 
@@ -19,10 +19,7 @@ class Dac(Drive):
             dac = _opened[name] = _opened.get(name) or machine.DAC(pin(name))
         else:
             raise ValueError("this chip has no DAC; use PWM and a low-pass filter")
-        if hasattr(dac, "write_u16"):
-            self._write, self._spare_bits = dac.write_u16, 0
-        else:
-            self._write, self._spare_bits = dac.write, 4 if STM32 else 8
+        self._write, self._spare_bits = dac.write, 8 if ESP32 else 4
         self.safe = config["safe"]
         self.off()
 
