@@ -36,7 +36,7 @@ def general_frame(model: Model, data: Segments) -> Fit:
 
 def mechanical_frame(lag: int, data: Segments) -> Fit:
     """Position and velocity. Only the velocity's row is free, and the sensor's lead in time."""
-    strides = np.concatenate([y[4:] - y[:-4] for _, y in data.scaled(lag)]) / 4
+    strides = np.concatenate([y[4:] - y[:-4] for y in data.outputs]) / 4
     free = np.zeros((3, 4), bool)
     free[1, 1:] = free[2, 1] = True
     fits = []
@@ -49,6 +49,20 @@ def mechanical_frame(lag: int, data: Segments) -> Fit:
         fit = refined(started(Sketch(linear, held, lag, mechanical=True), data), 1)
         fits.append(refined(fit.with_sketch(replace(fit.sketch, free=free)), 12))
     return min(fits, key=lambda fit: fit.loss)
+
+
+def lags_frame(order: int, memory: float, data: Segments) -> Fit:
+    """A chain of first-order lags with no delay, which together remember about `memory` samples."""
+    rates = np.minimum(order / memory * np.linspace(1.3, 0.7, order), 1.0)
+    linear = np.zeros((order + 1, order + 2))
+    linear[:order, :order] = np.diag(rates[1:], -1) - np.diag(rates)
+    linear[0, order] = rates[0]
+    reading = np.zeros(linear.shape, bool)
+    reading[order, [order - 1, order + 1]] = True
+    fit = refined(Fit(Sketch(linear, reading, 0), data, np.zeros((len(data), order))), 2)
+    free = np.ones(linear.shape, bool)
+    free[order, order] = False
+    return refined(whitened(fit.with_sketch(replace(fit.sketch, free=free))), 20)
 
 
 def whitened(fit: Fit) -> Fit:

@@ -9,11 +9,8 @@ import numpy as np
 from plantfit.arrays import Floats
 from plantfit.identify.polytopic.segments import Segments
 from plantfit.identify.polytopic.sensitivity import run_segment
-from plantfit.identify.polytopic.sketch import BULGES, ENTRY, FACTOR, ON, VALUES, Sketch
-
-# A piece may undo at most this much of its own signal in one sample: past 2 the state chatters.
-_STEEPEST = 1.5
-_NARROWEST = 2e-5
+from plantfit.identify.polytopic.sketch import Sketch
+from plantfit.identify.polytopic.widths import spread_knots, width_constraints
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,30 +23,42 @@ class Fit:
 
     @cached_property
     def losses(self) -> Floats:
-        return np.array([loss for loss, _, _ in self._runs(derive=False)])
+        """Each segment's squared errors, raised a little for an unlikely initial state."""
+        errors = np.array([loss for loss, _, _ in self._runs(derive=False)])
+        lengths = [span.samples for span in self.data.spans]
+        raised: Floats = errors * (1 + np.sum(self.starts**2, axis=1) / lengths)
+        return raised
 
-    @property
+    @cached_property
     def loss(self) -> float:
         """The mean squared error."""
         return float(self.losses.sum()) / self.data.samples
 
     @cached_property
     def points(self) -> Floats:
-        """(x, v) at every sample."""
-        return np.vstack([points[:-1, :-1].copy() for _, points, _ in self._runs(derive=False)])
+        """(x, v) at every sample but each segment's first few, which its initial state colours."""
+        runs = (points for _, points, _ in self._runs(derive=False))
+        return np.vstack([run[min(len(run) // 20, 40) : -1, :-1].copy() for run in runs])
 
     @cached_property
     def normal(self) -> "Normal":
         n, size = self.sketch.states, self.sketch.parameters + 1
-        reduced, couplings = np.zeros((size, size)), np.zeros((len(self.data), n, size))
-        for coupling, (loss, _, jacobian) in zip(couplings, self._runs(derive=True), strict=True):
-            if np.isfinite(loss) and np.abs(jacobian[-1]).max() < 1e30:
-                gram = jacobian.T @ jacobian
-                own = gram[:n, :n]
-                own = own + np.diag(1e-9 * own.diagonal() + 1e-3 * loss / len(jacobian) + 1e-30)
-                coupling[:] = np.linalg.solve(own, gram[:n, n:])
-                reduced += gram[n:, n:] - gram[n:, :n] @ coupling
-        return Normal(reduced[:-1, :-1], reduced[:-1, -1], couplings)
+        grams = np.zeros((len(self.data), n, n + size))
+        total, variances = np.zeros((size, size)), np.ones(len(self.data))
+        for i, (loss, _, jacobian) in enumerate(self._runs(derive=True)):
+            if np.isfinite(loss) and (gram := jacobian.T @ jacobian).trace() < 1e60:
+                grams[i], variances[i] = gram[:n], loss / len(jacobian) + 1e-30
+                total += gram[n:, n:]
+        own, cross = grams[:, :, :n], grams[:, :, n:]
+        own = own + np.eye(n) * (1e-10 * own + variances[:, None, None])
+        cross[:, :, -1] -= variances[:, None] * self.starts
+        couplings = np.linalg.solve(own, cross)
+        total -= cross.reshape(-1, size).T @ couplings.reshape(-1, size)
+        return Normal(total[:-1, :-1], total[:-1, -1], couplings)
+
+    @cached_property
+    def constraints(self) -> tuple[Floats, Floats]:
+        return width_constraints(self.sketch)
 
     def with_sketch(self, sketch: Sketch) -> "Fit":
         """Another sketch in the same coordinates. Any further states start at zero."""
@@ -65,7 +74,8 @@ class Fit:
         pieces = np.array([term.pieces for term in sketch.terms], dtype=np.int64)
         model = (sketch.linear, sketch.tables, pieces, *sketch.numbered(n, width - 1))
         work, first = np.zeros((3, n, width)), np.eye(n, width)
-        for start, (v, y) in zip(self.starts, self.data.scaled(sketch.lag), strict=True):
+        signals = self.data.inputs(sketch.lag), self.data.outputs
+        for start, v, y in zip(self.starts, *signals, strict=True):
             points[0, :n], work[0] = start, first
             loss = run_segment(*model, v, y, points, jacobian, work)
             yield loss, points[: len(v) + 1], jacobian[: len(v)]
@@ -86,6 +96,28 @@ class Normal:
 
     def step(self, damping: float) -> Floats:
         return np.linalg.solve(self.damped(damping), self.gradient).astype(np.float64)
+
+    def step_within(self, damping: float, rows: Floats, slack: Floats) -> Floats:
+        """The best step with rows @ step >= -slack, found through its multipliers."""
+        solved = np.linalg.solve(self.damped(damping), np.column_stack([self.gradient, rows.T]))
+        step, pushes = solved[:, 0], solved[:, 1:]
+        # A step may take a piece most of the way to its limit, and need not undo an excess.
+        short = -0.9 * np.maximum(slack, 0) - rows @ step
+        active = short > 0
+        for _ in range(6):
+            if not active.any():
+                break
+            system = rows[active] @ pushes[:, active]
+            system += np.diag(1e-9 * np.abs(system.diagonal()) + 1e-100)
+            multipliers = np.zeros(len(rows))
+            multipliers[active] = np.linalg.solve(system, short[active])
+            push = pushes @ multipliers
+            needed = (multipliers > 0) | (~active & (short > rows @ push))
+            step = solved[:, 0] + push
+            if (needed == active).all():
+                break
+            active = needed
+        return step.astype(np.float64)
 
     def start_steps(self, step: Floats) -> Floats:
         return self.couplings @ np.append(-step, 1.0)
@@ -146,26 +178,9 @@ def started(sketch: Sketch, data: Segments, starts: Floats | None = None) -> Fit
 
 
 def _stepped(fit: Fit, damping: float) -> Fit:
-    step = fit.normal.step(damping)
+    step = fit.normal.step_within(damping, *fit.constraints)
     sketch = fit.sketch.moved(step)
-    _spread_knots(sketch)
+    spread_knots(sketch)
     # Damping shortens the initial states' own steps too, so that some step always descends.
     own = fit.normal.couplings[:, :, -1] * damping / (1 + damping)
     return Fit(sketch, fit.data, fit.starts + fit.normal.start_steps(step) - own)
-
-
-def _spread_knots(sketch: Sketch) -> None:
-    """Keep the knots of a freshly made sketch in order, and every piece wide enough."""
-    n = sketch.states
-    for term in sketch.terms:
-        table, knots = term.table, term.knots
-        loop = abs(table[ON, :n] @ table[ENTRY, :n]) * np.linalg.norm(table[FACTOR])
-        rises = np.abs(np.diff(table[VALUES, : len(knots)])) + np.abs(table[BULGES, : term.pieces])
-        # With a signal that looks ahead, the linear part takes some of the slope back.
-        needed = np.maximum(loop * rises / _STEEPEST, _NARROWEST * (knots[-1] - knots[0]))
-        if (np.diff(knots) >= needed).all():
-            continue
-        offsets = np.append(0, np.cumsum(needed))
-        slack = knots - offsets
-        rising, falling = np.maximum.accumulate(slack), np.minimum.accumulate(slack[::-1])[::-1]
-        knots[:] = (rising + falling) / 2 + offsets

@@ -1,10 +1,12 @@
 """Records cut into segments, each of which is simulated from an initial state of its own."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from plantfit.arrays import Floats
 from plantfit.records.record import Record
@@ -43,39 +45,57 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Segments:
+    """With a `block`, the outputs of only one part are shown, though the whole input is.
+
+    The held-out part is the last quarter of every `block` samples or so, and training the rest.
+    """
+
     spans: Sequence[Span]
     units: Units
-    _scaled: dict[int, list[tuple[Floats, Floats]]] = field(default_factory=dict)
+    block: int = 0
+    held_out: bool = False
 
     def __len__(self) -> int:
         return len(self.spans)
 
-    @property
+    @cached_property
     def samples(self) -> int:
-        return sum(span.samples for span in self.spans)
+        """How many outputs are shown."""
+        return sum(int(np.isfinite(y).sum()) for y in self.outputs)
 
-    def scaled(self, lag: int) -> list[tuple[Floats, Floats]]:
-        """Each segment's lagged input and its output, centred and of unit spread."""
-        if lag not in self._scaled:
-            u_centre, u_spread, y_centre, y_spread = self.units
-            self._scaled[lag] = [
-                ((span.v(lag) - u_centre) / u_spread, (span.y - y_centre) / y_spread)
-                for span in self.spans
-            ]
-        return self._scaled[lag]
+    @cached_property
+    def outputs(self) -> list[Floats]:
+        """Centred and of unit spread, with NaN for those not shown."""
+        shown = (np.where(self.shows(span), span.y, np.nan) for span in self.spans)
+        return [(y - self.units.y_centre) / self.units.y_spread for y in shown]
 
-    def only(self, indices: Iterable[int]) -> "Segments":
-        return Segments([self.spans[i] for i in indices], self.units)
+    def inputs(self, lag: int) -> list[Floats]:
+        """Lagged, centred and of unit spread."""
+        if lag not in self._inputs:
+            centre, spread = self.units[:2]
+            self._inputs[lag] = [(span.v(lag) - centre) / spread for span in self.spans]
+        return self._inputs[lag]
 
-    def thinned(self, samples: int, at_least: int = 8) -> "Segments":
+    @cached_property
+    def _inputs(self) -> dict[int, list[Floats]]:
+        return {}
+
+    def shows(self, span: Span) -> NDArray[np.bool_]:
+        if not self.block:
+            return np.ones(span.samples, bool)
+        blocks = max(1, round(span.samples / self.block))
+        late = np.arange(span.samples) * blocks % span.samples >= 0.75 * span.samples
+        return late if self.held_out else ~late
+
+    def thinned(self, samples: int, at_least: int = 4) -> "Segments":
         """About that many samples' worth, spread evenly, with the extremes of both signals."""
-        count = max(at_least, round(len(self) * samples / self.samples))
+        count = max(at_least, round(len(self) * samples / sum(s.samples for s in self.spans)))
         if count >= len(self):
             return self
         chosen = set(np.linspace(0, len(self) - 1, count - 2).round().astype(int).tolist())
         for signal in ([s.y for s in self.spans], [s.v(0) for s in self.spans]):
             chosen |= {int(np.argmax([np.nanmax(sign * x) for x in signal])) for sign in (1, -1)}
-        return self.only(sorted(chosen))
+        return replace(self, spans=[self.spans[i] for i in sorted(chosen)])
 
 
 def unbroken(records: Sequence[Record], lag: int) -> list[Span]:

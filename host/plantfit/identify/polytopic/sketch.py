@@ -52,18 +52,27 @@ class Term:
     def piece_at(self, z: Floats) -> NDArray[np.intp]:
         return np.searchsorted(self.knots[1:-1], z, side="right")
 
+    def curve(self, z: Floats) -> Floats:
+        """g(z), with the end pieces continued."""
+        values, at = self.table[VALUES], self.piece_at(z)
+        share = (z - self.knots[at]) / np.diff(self.knots)[at]
+        arch = share * (1 - share) * self.table[BULGES, at]
+        g: Floats = (1 - share) * values[at] + share * values[at + 1] + arch
+        return g
+
+    def value(self, points: Floats) -> Floats:
+        """g times the factor, for each row (x, v, 1)."""
+        z, factor = self.table[[ON, FACTOR], : points.shape[1]] @ points.T
+        product: Floats = self.curve(z) * factor
+        return product
+
     def with_knots(self, knots: Floats) -> "Term":
-        """The same g between other knots. End pieces continue, and the end knots stay put."""
-        old, values, bulges = self.knots, self.table[VALUES], self.table[BULGES]
-        at, source = self.piece_at(knots), self.piece_at((knots[1:] + knots[:-1]) / 2)
-        share = (knots - old[at]) / np.diff(old)[at]
-        pieces = len(knots) - 1
+        """The same g between other knots, of which the fit may move all but the end ones."""
+        old, bulges = self.knots, self.table[BULGES]
+        pieces, source = len(knots) - 1, self.piece_at((knots[1:] + knots[:-1]) / 2)
         table, free = self.table.copy(), self.free.copy()
         table[KNOTS:], free[KNOTS:] = 0, False
-        table[KNOTS, : pieces + 1] = knots
-        table[VALUES, : pieces + 1] = (
-            (1 - share) * values[at] + share * values[at + 1] + share * (1 - share) * bulges[at]
-        )
+        table[KNOTS, : pieces + 1], table[VALUES, : pieces + 1] = knots, self.curve(knots)
         table[BULGES, :pieces] = bulges[source] * (np.diff(knots) / np.diff(old)[source]) ** 2
         free[KNOTS, 1:pieces] = True
         free[VALUES, 1:pieces] = not self.gate

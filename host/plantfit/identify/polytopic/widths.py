@@ -1,0 +1,62 @@
+"""The constraint that knots stay in order, and far enough apart for the rise between them."""
+
+import numpy as np
+
+from plantfit.arrays import Floats
+from plantfit.identify.polytopic.sketch import (
+    BULGES,
+    ENTRY,
+    FACTOR,
+    KNOTS,
+    ON,
+    VALUES,
+    Sketch,
+    Term,
+)
+
+# A piece may undo at most this much of its own signal in one sample. Any steeper and the state
+# jumps across it, which makes the loss too rough to descend.
+import os
+_STEEPEST = float(os.environ.get("ST",1.0))
+_NARROWEST = 2e-5
+
+
+def width_constraints(sketch: Sketch) -> tuple[Floats, Floats]:
+    """(rows, slack): to first order, a step keeps every piece wide enough if rows @ step >= -slack."""
+    size = sketch.parameters
+    rows, slack = [np.zeros((0, size + 1))], [np.zeros(0)]
+    for term, numbers in zip(sketch.terms, sketch.numbered(0, size)[1], strict=True):
+        piece, per_rise = np.arange(term.pieces), _width_per_rise(sketch, term)
+        rising = np.sign(np.diff(term.table[VALUES, : term.pieces + 1])) * per_rise
+        row = np.zeros((term.pieces, size + 1))
+        for end, sign in ((piece, -1), (piece + 1, 1)):
+            row[piece, numbers[KNOTS, end]] = sign
+            row[piece, numbers[VALUES, end]] = -sign * rising
+        row[piece, numbers[BULGES, piece]] = -np.sign(term.table[BULGES, piece]) * per_rise
+        rows.append(row)
+        slack.append(np.diff(term.knots) - _needed(sketch, term))
+    return np.vstack(rows)[:, :-1], np.concatenate(slack)
+
+
+def spread_knots(sketch: Sketch) -> None:
+    """Move the knots of a freshly made sketch apart, where they are too close."""
+    for term in sketch.terms:
+        knots, needed = term.knots, _needed(sketch, term)
+        if (np.diff(knots) < needed).any():
+            offsets = np.append(0, np.cumsum(needed))
+            slack = knots - offsets
+            rising, falling = np.maximum.accumulate(slack), np.minimum.accumulate(slack[::-1])
+            knots[:] = (rising + falling[::-1]) / 2 + offsets
+
+
+def _width_per_rise(sketch: Sketch, term: Term) -> float:
+    on, factor, entry = term.table[ON, : sketch.states], term.table[FACTOR], term.table[ENTRY]
+    return float(abs(on @ entry[: sketch.states]) * (factor @ factor) ** 0.5 / _STEEPEST)
+
+
+def _needed(sketch: Sketch, term: Term) -> Floats:
+    values, bulges = term.table[VALUES, : term.pieces + 1], term.table[BULGES, : term.pieces]
+    rises = np.abs(values[1:] - values[:-1]) + np.abs(bulges)
+    span = abs(term.knots[-1] - term.knots[0])
+    needed: Floats = _width_per_rise(sketch, term) * rises + _NARROWEST * span
+    return needed
