@@ -1,0 +1,44 @@
+"""The kinds of frame and their payloads. docs/wire.md describes each."""
+
+PROTOCOL = 1
+
+# From the host. All but PING get OK or REFUSED with the same tag.
+HELLO = 1
+STATUS = 2
+PING = 3
+BEGIN = 4
+CHUNK = 5
+STORE = 6
+READ = 7
+START = 8
+SWAP = 9
+SET = 10
+STOP = 11
+CLEAR = 12
+REPLAY = 13
+LEAVE = 14
+
+# From the board. SAMPLES and PROGRESS carry the tag of the START or REPLAY that they follow.
+OK = 64
+REFUSED = 65
+SAMPLES = 66
+PROGRESS = 67
+
+# What STORE and READ name.
+RIG = 0
+TABLE = 1
+LOADED_DESCRIPTION = 2
+
+WORD = "<I"  # BEGIN's size, CHUNK's offset, SET's setpoint, the index of SAMPLES' first sample
+SEALED = "<BI"  # STORE: what, CRC-32 of the upload. READ: what, offset
+PROGRESS_FIELDS = "<BBI"  # still running or sending, fault, samples taken
+
+CHUNK_BYTES = 240  # With its frame, this fits the smallest receive buffer of any port.
+COUNT_MASK = 0x3FFFFFFF  # Sample counters wrap here, to stay small integers on the board.
+LEASE_MS = 750  # An experiment ends this long after the host's last frame.
+LONGEST_TIMER_US = 50_000  # Longer periods count timer ticks, so that the guards stay alert.
+
+
+def timer_ticks(period_us: int) -> int:
+    """Timer ticks to a sample. A period must be a whole multiple of this many microseconds."""
+    return (period_us + LONGEST_TIMER_US - 1) // LONGEST_TIMER_US
