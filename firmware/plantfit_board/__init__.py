@@ -1,1 +1,12 @@
-"""plantfit on the board."""
+"""plantfit on the board. `Controller` is for your own program; `boot` serves the host."""
+
+VERSION = "0.1.0"
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on first use: a board that only serves the host has no need of it.
+    if name != "Controller":
+        raise AttributeError(name)
+    from plantfit_board.controller import Controller
+
+    return Controller

@@ -1,0 +1,176 @@
+"""The main loop: answers the host and streams samples, until Ctrl-C."""
+
+import gc
+import json
+import struct
+import sys
+from binascii import crc32
+from time import ticks_diff, ticks_ms
+
+import machine
+import micropython
+
+from plantfit_board import VERSION, store
+from plantfit_board.console import Console
+from plantfit_board.drivers import clock
+from plantfit_board.station import Station
+from plantfit_board.telemetry import Telemetry
+from plantfit_wire import faults, frames, layout, messages
+
+_READ_BYTES = 1024
+
+
+class Server:
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self._console = Console()
+        self._telemetry = Telemetry(self._console.write)
+        self._upload = bytearray()
+        self._request: tuple[int, int, bytes] | None = None
+        self._reply = b""
+        self._heard = ticks_ms()
+        self._leaving = False
+
+    def serve(self) -> None:
+        station, telemetry, behind = self._station, self._telemetry, False
+        while not self._leaving:
+            quick = station.running() and station.plan["service_often"]
+            frame = self._console.receive(0 if behind else 10 if quick else 50)
+            if frame:
+                self._heard = ticks_ms()
+                if station.loop:
+                    station.loop.renew()
+                self._answer(frame)
+            station.service()
+            if telemetry.on and ticks_diff(ticks_ms(), self._heard) > 2 * messages.LEASE_MS:
+                telemetry.on = False
+            behind = bool(telemetry.on and station.loop and telemetry.send(station.loop))
+
+    def _answer(self, request: "tuple[int, int, bytes]") -> None:
+        kind, tag, payload = request
+        if kind >= messages.OK:
+            return
+        if kind == messages.PING:
+            if self._station.loop:
+                self._telemetry.report(self._station.loop)
+            return
+        # A retry gets the same reply again, and does nothing twice.
+        if request != self._request or kind == messages.HELLO:
+            try:
+                reply = frames.encode(messages.OK, tag, self._do(kind, tag, payload) or b"")
+            except Exception as error:
+                reason = str(error) if isinstance(error, ValueError) else repr(error)
+                reply = frames.encode(messages.REFUSED, tag, reason[:300].encode())
+            self._request, self._reply = request, reply
+        self._console.write(self._reply)
+
+    def _do(self, kind: int, tag: int, payload: bytes) -> "bytes | None":
+        station = self._station
+        if kind == messages.HELLO:
+            return json.dumps(_identity()).encode()
+        if kind == messages.STATUS:
+            return json.dumps(self._status()).encode()
+        if kind == messages.READ:
+            what, offset = struct.unpack(messages.SEALED, payload)
+            if what == messages.LOADED_DESCRIPTION:
+                return station.loaded_description(offset, _READ_BYTES)
+            return bytes(store.read((store.RIG, store.TABLE)[what], offset, _READ_BYTES))
+        if kind == messages.BEGIN:
+            size = struct.unpack(messages.WORD, payload)[0]
+            if size > layout.MAX_BYTES:
+                raise ValueError("the upload is too large")
+            self._upload = bytearray()
+            self._upload = bytearray(size)
+        elif kind == messages.CHUNK:
+            offset = struct.unpack_from(messages.WORD, payload)[0]
+            if offset + len(payload) - 4 > len(self._upload):
+                raise ValueError("a chunk lies outside the upload")
+            self._upload[offset : offset + len(payload) - 4] = payload[4:]
+        elif kind == messages.STORE:
+            (station.store_rig, station.store_table)[payload[0]](self._uploaded(payload))
+        elif kind == messages.START:
+            station.start(self._uploaded(payload))
+            self._telemetry.follow(tag, 0)
+        elif kind == messages.SWAP:
+            station.swap(self._uploaded(payload))
+        elif kind == messages.SET:
+            setpoint = min(struct.unpack(messages.WORD, payload)[0], layout.FULL_SCALE)
+            station.wired().set_signal(layout.SETPOINT, setpoint)
+        elif kind == messages.REPLAY:
+            if not station.plan:
+                raise ValueError("nothing has run since it was switched on")
+            loop = station.wired()
+            first = max(0, loop.count() - loop.slots)
+            self._telemetry.follow(tag, first)
+            return struct.pack(messages.WORD, first)
+        elif kind == messages.STOP:
+            if station.loop:
+                station.loop.stop()
+        elif kind == messages.CLEAR:
+            station.clear()
+        elif kind == messages.LEAVE:
+            self._leaving = True
+        else:
+            raise ValueError("unknown request")
+        return None
+
+    def _uploaded(self, payload: bytes) -> bytearray:
+        upload, self._upload = self._upload, bytearray()
+        if not upload or crc32(upload) != struct.unpack(messages.SEALED, payload)[1]:
+            raise ValueError("the upload is incomplete; send it again")
+        return upload
+
+    def _status(self) -> "dict[str, Any]":
+        station, loop = self._station, self._station.loop
+        status = {
+            "running": station.running(),
+            "standalone": bool(station.plan.get("standalone")),
+            "period_us": station.plan.get("period_us"),
+            "rig": station.rig_crc,
+            "table": store.exists(store.TABLE),
+            "problem": station.problem[:200],
+            "fault": loop.guard.fault if loop else 0,
+            "samples": loop.count() if loop else 0,
+            "free_bytes": gc.mem_free(),
+        }
+        if loop:
+            status.update(loop.timing())
+            if loop.guard.error:
+                status["problem"] = repr(loop.guard.error)[:200]
+        return status
+
+
+def _identity() -> "dict[str, Any]":
+    speed = machine.freq() if hasattr(machine, "freq") else 0
+    return {
+        "protocol": messages.PROTOCOL,
+        "firmware": VERSION,
+        "platform": sys.platform,
+        "machine": sys.implementation._machine,
+        "micropython": ".".join(str(part) for part in sys.implementation.version[:3]),
+        "clock_hz": speed[0] if isinstance(speed, tuple) else speed,
+        "hard_timer": clock.HARD,
+    }
+
+
+def main() -> None:
+    """Serve the host. However this ends, the output is left safe and the REPL works."""
+    station = Station()
+    fault = faults.EXCEPTION
+    try:
+        micropython.kbd_intr(-1)
+        station.power_up()
+        Server(station).serve()
+        fault = 0
+    except (KeyboardInterrupt, EOFError):
+        fault = 0
+    finally:
+        if station.loop:
+            station.loop.stop(fault)
+        micropython.kbd_intr(3)
+        station.service()
+        station.close()  # A soft reset would freeze a running PWM, perhaps high.
+        if not station.watchdog.release():
+            # Only a reset stops this chip's watchdog. Come back without the stored controller.
+            store.write(store.PAUSE, b"")
+            machine.reset()

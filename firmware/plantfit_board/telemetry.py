@@ -1,0 +1,51 @@
+"""Sends the ring buffer's samples to the host. Samples overwritten before that show as a gap."""
+
+import struct
+
+from plantfit_board.loop import RING, Loop
+from plantfit_wire import frames, messages
+
+_FIRST = frames.HEAD + 4
+_MASK = messages.COUNT_MASK
+
+
+class Telemetry:
+    def __init__(self, write: "Callable[[Any], object]") -> None:
+        self._write = write
+        self._frame = memoryview(bytearray(frames.HEAD + frames.MAX_PAYLOAD + frames.TAIL))
+        self._sent = 0
+        self._tag = 0
+        self.on = False
+
+    def follow(self, tag: int, first: int) -> None:
+        self._tag, self._sent, self.on = tag, first & _MASK, True
+
+    def send(self, loop: Loop) -> bool:
+        """Send one frame's worth. Returns whether a further full frame is waiting."""
+        running = loop.guard.armed  # Read before the count, so that no last sample is missed.
+        waiting = (loop.count() - self._sent) & _MASK
+        if waiting > loop.slots:
+            kept = loop.slots // 2 if running else loop.slots
+            self._sent = (self._sent + waiting - kept) & _MASK
+            waiting = kept
+        size = 4 * loop.channels
+        most = (frames.MAX_PAYLOAD - 4) // size
+        slot = self._sent & (loop.slots - 1)
+        count = min(waiting, most, loop.slots - slot)
+        if count:
+            start, length = 4 * RING + slot * size, count * size
+            self._frame[_FIRST : _FIRST + length] = memoryview(loop.state)[start : start + length]
+            if (loop.count() - self._sent) & _MASK > loop.slots:
+                return True  # The tick overtook the copy.
+            struct.pack_into(messages.WORD, self._frame, frames.HEAD, self._sent)
+            self._write(frames.seal(self._frame, messages.SAMPLES, self._tag, 4 + length))
+            self._sent = (self._sent + count) & _MASK
+        if not running and count == waiting:
+            self.on = False
+            self.report(loop)
+        return waiting - count >= (most if running else 1)
+
+    def report(self, loop: Loop) -> None:
+        busy = self.on or loop.guard.armed
+        fields = struct.pack(messages.PROGRESS_FIELDS, busy, loop.guard.fault, loop.count())
+        self._write(frames.encode(messages.PROGRESS, self._tag, fields))
