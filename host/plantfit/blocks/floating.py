@@ -1,9 +1,10 @@
 """Runs a program in floats: the meaning that a compiled table must match."""
 
 from collections import deque
+from collections.abc import Iterator
 
 from plantfit.blocks.affine import Signal
-from plantfit.blocks.program import Block, Delay, Product, Program
+from plantfit.blocks.program import Block, Delay, Play, Product, Program
 from plantfit.models.tree import weighted
 
 
@@ -18,6 +19,7 @@ class FloatRun:
             for step in program.steps
             if isinstance(step, Delay)
         }
+        self._players = {step: _played(step) for step in program.steps if isinstance(step, Play)}
 
     def __getitem__(self, port: str) -> float:
         return self.values[self._program.ports[port]]
@@ -35,6 +37,9 @@ class FloatRun:
             elif isinstance(step, Delay):
                 self._lines[step].append(values[step.source])
                 values[step.result] = self._lines[step].popleft()
+            elif isinstance(step, Play):
+                if (value := next(self._players[step], None)) is not None:
+                    values[step.result] = step.result.clamp(value)
             elif fault := self._run_block(step):
                 return fault
         return 0
@@ -53,3 +58,15 @@ class FloatRun:
         for signal, change in changes.items():
             values[signal] += change
         return 0
+
+
+def _played(play: Play) -> Iterator[float | None]:
+    """Each tick's new value, or None while one is held."""
+    register, count = play.seed, len(play.values)
+    while play.taps or register < count:
+        if play.taps:
+            for _ in range(count.bit_length() - 1):
+                register = (register >> 1) ^ (play.taps * (register & 1))
+        yield play.values[register % count]
+        register += not play.taps
+        yield from (None for _ in range(play.hold - 1))

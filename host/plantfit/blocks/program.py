@@ -37,7 +37,22 @@ class Delay:
     ticks: int
 
 
-Step: TypeAlias = Block | Product | Delay
+@dataclass(frozen=True, eq=False)
+class Play:
+    """Sets `result` every `hold` ticks: to each value in turn, and after the last no more.
+
+    With `taps`, a Galois shift register that starts at `seed` picks the values instead, for ever.
+    It shifts once for each bit of an index, so there must be a power of two of them.
+    """
+
+    result: Signal
+    values: tuple[float, ...]
+    hold: int = 1
+    taps: int = 0
+    seed: int = 0
+
+
+Step: TypeAlias = Block | Product | Delay | Play
 
 
 class Program:

@@ -1,0 +1,1 @@
+"""What is wired to the board: pins, units, scaling and limits."""

@@ -1,0 +1,166 @@
+"""A rig, its file, and the copy that a board keeps."""
+
+import json
+import re
+import tomllib
+from binascii import crc32
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from plantfit.errors import PlantfitError, RigError
+from plantfit.rigs import parts
+from plantfit.rigs.parts import Number, Positive, Section, Time
+from plantfit.storage import PathLike
+from plantfit.units import seconds
+
+VERSION = 1
+DEFAULT_FILE = "rig.toml"
+MAX_BYTES = 65536
+POSITION_BITS = 24
+_TEMPERATURE = re.compile(r"(°|deg(rees?)?[ _.]*)?(c|f|k|celsius|fahrenheit|kelvin)", re.I)
+
+
+class Limits(Section, frozen=True, kw_only=True):
+    min: Number | None = None
+    max: Number | None = None
+    max_speed: Positive | None = None
+    response_time: Time | None = None
+    response_change: Positive | None = None
+
+
+class Experiment(Section, frozen=True, kw_only=True):
+    centre: Number | None = None
+    amplitude: Positive | None = None
+    hold: Time | None = None
+    duration: Time | None = None
+    signal: str = "prbs"
+
+
+class Rig(Section, frozen=True, kw_only=True):
+    version: Annotated[int, msgspec.Meta(ge=1)] = VERSION
+    plant: Literal["heater", "motor", "other"] = "other"
+    period: Time
+    sensor: parts.Adc | parts.Thermistor | parts.Encoder
+    drive: parts.Pwm | parts.Dac | parts.Relay | parts.Bridge | parts.BridgeWithDirection
+    limits: Limits = Limits()
+    experiment: Experiment = Experiment()
+
+    def __post_init__(self) -> None:
+        times = {
+            "period": self.period,
+            "limits.response_time": self.limits.response_time,
+            "experiment.hold": self.experiment.hold,
+            "experiment.duration": self.experiment.duration,
+        }
+        for key, time in times.items():
+            try:
+                seconds(1 if time is None else time)
+            except PlantfitError as error:
+                raise ValueError(f"{key}: {error}") from None
+        pins = [str(pin) for pin in self.sensor.pins + self.drive.pins]
+        if len(set(pins)) < len(pins):
+            raise ValueError("sensor and drive: one pin is used twice")
+        if self.is_heater and self.limits.max is None:
+            raise ValueError("limits.max: a heater needs a maximum temperature; add it")
+        low, high = self.sensor_range(seconds(self.period))
+        least, most = self.allowed(seconds(self.period))
+        if not least < most:
+            raise ValueError(
+                f"limits.min must be below limits.max, and the sensor reads {low:g} to {high:g}"
+            )
+
+    @property
+    def is_heater(self) -> bool:
+        return self.plant == "heater" or bool(_TEMPERATURE.fullmatch(self.sensor.unit.strip()))
+
+    @property
+    def motion(self) -> str:
+        if not isinstance(self.sensor, parts.Encoder):
+            return "level"
+        return "speed" if self.sensor.measures_speed else "position"
+
+    def sensor_range(self, period: float) -> tuple[float, float]:
+        """A reading outside this range means a broken sensor."""
+        sensor = self.sensor
+        if isinstance(sensor, parts.Encoder):
+            # One step short of the counter's wrap, so that a wrap is never taken for a position.
+            counts = 32000 if sensor.measures_speed else (1 << POSITION_BITS - 1) - (1 << 16)
+            reach = abs(sensor.per_count(period)) * counts
+            return -reach, reach
+        if sensor.valid:
+            return sensor.valid
+        # A temperature at either end of the ADC is an open or a short. Other signals may rest there.
+        margin = parts.ADC_VOLTS * (0.01 if self.is_heater else -0.001)
+        ends = [parts.along(sensor.curve(), v) for v in (margin, parts.ADC_VOLTS - margin)]
+        return min(ends), max(ends)
+
+    def allowed(self, period: float) -> tuple[float, float]:
+        low, high = self.sensor_range(period)
+        least, most = self.limits.min, self.limits.max
+        return low if least is None else max(low, least), high if most is None else min(high, most)
+
+    def resolution(self, period: float) -> float:
+        """One count of an encoder, or of a 12-bit ADC on average."""
+        if isinstance(self.sensor, parts.Encoder):
+            return abs(self.sensor.per_count(period))
+        (first, low), *_, (last, high) = self.sensor.curve()
+        return abs((high - low) / (last - first)) * parts.ADC_VOLTS / 4095
+
+    @property
+    def raw_bits(self) -> int:
+        if isinstance(self.sensor, parts.Encoder):
+            return 16 if self.sensor.measures_speed else POSITION_BITS
+        return 15 + self.sensor.oversample.bit_length()
+
+    def stored(self) -> bytes:
+        """What a board keeps: the rig itself for hosts, and the part that its firmware reads."""
+        board = {
+            "sensor": self.sensor.driver(),
+            "drive": self.drive.driver(),
+            "counting": ("level", "speed", "position").index(self.motion),
+            "raw_shift": 30 - self.raw_bits,
+            "zero_level": self.drive.zero_level,
+            # Travel limits mean something only if zero stays where it was at power-up.
+            "zero_at_start": self.limits.min is None and self.limits.max is None,
+        }
+        return json.dumps({"rig": msgspec.to_builtins(self), "board": board}).encode()
+
+    @property
+    def checksum(self) -> int:
+        return crc32(self.stored())
+
+
+def load_rig(path: PathLike) -> Rig:
+    with Path(path).open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise RigError(f"{path} is over {MAX_BYTES:,} bytes, so it is not a rig file.")
+    return parse_rig(content.decode("utf-8-sig", "replace"), str(path))
+
+
+def parse_rig(text: str, source: str = "The rig") -> Rig:
+    try:
+        return _convert(tomllib.loads(text), source)
+    except tomllib.TOMLDecodeError as error:
+        raise RigError(
+            f'{source} is not valid TOML: {error}. Text needs quotes, as in period = "10ms", and '
+            "numbers a decimal point."
+        ) from None
+
+
+def stored_rig(content: bytes) -> Rig:
+    return _convert(json.loads(content)["rig"], "The rig stored on the board")
+
+
+def _convert(values: dict[str, Any], source: str) -> Rig:
+    if isinstance(values.get("version"), int) and values["version"] > VERSION:
+        raise RigError(f"{source} has version {values['version']}. Upgrade plantfit to read it.")
+    try:
+        return msgspec.convert(values, Rig)
+    except msgspec.ValidationError as error:
+        problem, _, key = str(error).partition(" - at `$.")
+        where = f"{key.rstrip('`')}: " if key else ""
+        problem = problem.replace("Object ", "").replace("field", "key").rstrip(".")
+        raise RigError(f"{source}: {where}{problem}. See docs/rig-file.md.") from None

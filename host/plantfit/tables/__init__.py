@@ -1,0 +1,1 @@
+"""Programs compiled to fixed point, for the one kernel."""

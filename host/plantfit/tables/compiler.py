@@ -1,0 +1,49 @@
+"""From a program to a table."""
+
+from typing import Any
+
+from plantfit.blocks import cost
+from plantfit.blocks.affine import Signal
+from plantfit.blocks.lowering import Operation, Row, lowered
+from plantfit.blocks.program import Program
+from plantfit.tables.assembler import Assembler
+from plantfit.tables.scaling import Slot
+from plantfit.tables.table import Table
+from plantfit_wire import layout
+
+PORT_PLACES = {
+    "measured": layout.MEASURED,
+    "drive": layout.DRIVE,
+    "setpoint": layout.SETPOINT,
+    "reference": layout.REFERENCE,
+    "prediction": layout.PREDICTION,
+    "dither": layout.DITHER,
+}
+
+
+def compile_program(
+    program: Program, kind: str = "controller", precise: bool = False, **description: Any
+) -> Table:
+    """`precise` doubles the terms, to give coefficients 32 bits in place of 16."""
+    assembler = Assembler([0] * layout.FIRST_FREE, lambda _: precise)
+    ports = dict(program.ports)
+    operations: list[Operation] = lowered(program.steps)
+    for name, place in PORT_PLACES.items():
+        signal = ports.get(name)
+        if signal is None:
+            continue
+        if signal in assembler.slots:  # Two ports share it, and each needs its own place.
+            ports[name] = Signal(name, signal.low, signal.high, signal.initial)
+            operations.append(Row(ports[name], signal.as_affine()))
+        assembler.slots.pin(ports[name], Slot.of(ports[name], place))
+    body = assembler.code(operations)
+    slots = {name: assembler.slots[signal] for name, signal in ports.items()}
+    described = {
+        "kind": kind,
+        "period_s": program.period,
+        "step_s": round(cost.CALL + cost.seconds(operations) * (1.6 if precise else 1), 8),
+        "ports": slots,
+        "signals": len(assembler.words),
+        **description,
+    }
+    return Table.assemble(assembler.words, ((), body, ()), described)

@@ -1,0 +1,208 @@
+"""Joins a table to a rig: the sensor's curve and the guards before it, the drive's scale after."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from plantfit.blocks import cost
+from plantfit.blocks.affine import Expression, Signal
+from plantfit.blocks.excitations import Excitation
+from plantfit.blocks.lowering import lowered
+from plantfit.blocks.program import Program
+from plantfit.errors import RigError
+from plantfit.models.tree import Split
+from plantfit.rigs import parts
+from plantfit.rigs.guards import Guards
+from plantfit.rigs.rig import Rig
+from plantfit.tables.assembler import Assembler
+from plantfit.tables.compiler import compile_program
+from plantfit.tables.scaling import Slot
+from plantfit.tables.table import Table
+from plantfit.units import time_text
+from plantfit_wire import faults, layout, messages
+
+_LONGEST_PERIOD = 3600.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a run does besides its table. With no `samples` it goes on until it is stopped.
+
+    `dither` is added to a controller's drive, or is the drive where there is no controller. `timed`
+    makes the board measure each tick's cost. `stamp` tells this table's samples from another's.
+    """
+
+    samples: int = 0
+    setpoint: float | None = None
+    profile: Excitation | None = None
+    dither: Excitation | None = None
+    standalone: bool = False
+    timed: bool = False
+    stamp: int = 0
+
+
+def board_period(period: float) -> float:
+    """The nearest period that a board's timer can make."""
+    if not 20e-6 <= period <= _LONGEST_PERIOD:
+        raise RigError(f"A period of {time_text(period)} is not between 20 us and an hour.")
+    ticks = messages.timer_ticks(round(period * 1e6))
+    return round(period * 1e6 / ticks) * ticks / 1e6
+
+
+def open_loop(rig: Rig, period: float) -> Table:
+    """A table that does nothing, for an experiment to drive."""
+    program = Program(period)
+    program.port("measured", *rig.sensor_range(period))
+    program.port("drive", *rig.drive.limits)
+    return compile_program(program, "experiment")
+
+
+def link(table: Table, rig: Rig, plan: Plan) -> Table:
+    """A table that is linked already gets a fresh link."""
+    period = board_period(table.period)
+    _check(table, rig, plan, period)
+    program, slots = Program(period), table.ports
+    ports = {name: Signal(name, slot.origin, slot.high) for name, slot in slots.items()}
+    raw = Signal("raw", 0, (1 << rig.raw_bits) - 1)
+    level = _level_signal(rig)
+    low, high = rig.allowed(period)
+    margin = 2 * slots["measured"].scale
+    own = max(low, ports["measured"].low), min(high, ports["measured"].high)
+
+    # Once only: the table learns what drive it takes over from.
+    program.set({ports["drive"]: rig.drive.value(-0.5) + rig.drive.per_level * level})
+    first_tick = len(program.steps)
+    reading = Signal("reading", *rig.sensor_range(period), fault=faults.SENSOR)
+    program.set(_sensor_rows(rig, raw, reading, period))
+    if own != (reading.low, reading.high):
+        program.let("allowed reading", reading, (own[0] - margin, own[1]), faults.LIMIT)
+    program.set({ports["measured"]: reading})
+    guards = Guards(program, rig, reading)
+    guards.add(ports["drive"], open_loop=table.kind != "controller")
+    if plan.profile:
+        plan.profile.add_to(program, ports["setpoint"])
+    if plan.dither:
+        plan.dither.add_to(program, ports.get("dither", ports["drive"]))
+    before = len(program.steps)
+    applied, (least, most) = ports["drive"], rig.drive.limits
+    if applied.low < least - rig.drive.per_level or applied.high > most + rig.drive.per_level:
+        applied = program.let("limited drive", applied, (least, most))
+    program.set({level: (applied - rig.drive.range[0]) / rig.drive.per_level + 0.5})
+
+    header = table.words(0, 4 * table.description["signals"])
+    assembler = Assembler(header, lambda target: target is reading and rig.motion == "position")
+    for name, signal in ports.items():
+        assembler.slots[signal] = slots[name]
+    assembler.slots.pin(raw, Slot.of(raw, layout.RAW))
+    step = 2.0**-layout.LEVEL_SHIFT
+    assembler.slots.pin(level, Slot(layout.LEVEL, 0.0, step, int(level.high / step)))
+    for place, signal in enumerate(guards.kept, layout.LEVEL + 1):
+        assembler.slots.pin(signal, Slot.of(signal, place))
+    pieces = [program.steps[:first_tick], program.steps[first_tick:before], program.steps[before:]]
+    once, front, back = (assembler.code(lowered(steps)) for steps in pieces)
+    assembler.words[layout.STAMP] = plan.stamp
+    if plan.setpoint is not None:
+        assembler.words[layout.SETPOINT] = slots["setpoint"].word(plan.setpoint)
+
+    description = {
+        **table.description,
+        "limits": [low, high],
+        "plan": _board_plan(table, rig, plan, period),
+        "linked_s": round(
+            table.step_seconds + cost.seconds(lowered(program.steps[first_tick:])), 8
+        ),
+    }
+    code = [*once, layout.ENTER, *front], table.words(*table.description["body"]), back
+    return Table.assemble(assembler.words, code, description)
+
+
+def _level_signal(rig: Rig) -> Signal:
+    """The level plus a half, which the tick's shift then rounds."""
+    drive = rig.drive
+    return Signal(
+        "level", 0, parts.TOP + drive.zero_level + 0.5, drive.level(drive.safe_value) + 0.5
+    )
+
+
+def _sensor_rows(rig: Rig, raw: Signal, reading: Signal, period: float) -> Any:
+    sensor = rig.sensor
+    if isinstance(sensor, parts.Encoder):
+        return {reading: (raw - (1 << rig.raw_bits - 1)) * sensor.per_count(period)}
+    per_volt = sensor.oversample * parts.TOP / parts.ADC_VOLTS
+
+    def search(points: list[tuple[float, float]]) -> Any:
+        if len(points) == 2:
+            (x0, y0), (x1, y1) = points
+            line: Expression = y0 + (raw - x0) * ((y1 - y0) / (x1 - x0))
+            return {reading: line}
+        middle = len(points) // 2
+        return Split(
+            raw, points[middle][0], 0.0, search(points[: middle + 1]), search(points[middle:])
+        )
+
+    return search([(volts * per_volt, value) for volts, value in sensor.curve()])
+
+
+def _board_plan(table: Table, rig: Rig, plan: Plan, period: float) -> dict[str, Any]:
+    last = layout.DITHER if plan.dither else layout.PREDICTION
+    return {
+        "rig": rig.checksum,
+        "period_us": round(period * 1e6),
+        "samples": plan.samples,
+        "channels": (layout.DRIVE if table.kind == "experiment" else last) - layout.MEASURED + 1,
+        "standalone": plan.standalone,
+        "timed": int(plan.timed),
+        "stamp": plan.stamp,
+        "setpoint": plan.setpoint,
+        "service_often": period < 0.001 or isinstance(rig.drive, parts.Relay),
+    }
+
+
+def _check(table: Table, rig: Rig, plan: Plan, period: float) -> None:
+    ports = table.ports
+    if abs(period / table.period - 1) > 0.01:
+        raise RigError("The board counts whole microseconds. Record and fit at such a period.")
+    if not 0 <= plan.samples <= messages.COUNT_MASK:
+        raise RigError(f"A run of a set length has at most {messages.COUNT_MASK:,} samples.")
+    if table.kind == "controller":
+        for side, part in (("output", rig.sensor), ("input", rig.drive)):
+            unit = table.description.get(side, ["", ""])[1]
+            if unit and part.unit and unit.lower() != part.unit.lower():
+                raise RigError(
+                    f"The controller's model has its {side} in {unit}, but the rig has {part.unit}. "
+                    "Use the rig that the data was recorded on."
+                )
+    low, high = rig.drive.limits
+    slack = 1e-4 * (high - low)
+    if table.kind == "controller" and not (
+        low - slack <= ports["drive"].origin and ports["drive"].high <= high + slack
+    ):
+        raise RigError(
+            f"The controller drives from {ports['drive'].origin:.4g} to {ports['drive'].high:.4g}, "
+            f"but the rig allows {low:g} to {high:g}. Design it with --limits {low:g} {high:g}."
+        )
+    if plan.dither and table.kind != "controller":
+        _require_within("The signal", plan.dither.span, (low, high), "the rig's drive limits")
+    if plan.profile or plan.setpoint is not None:
+        wanted = plan.profile.span if plan.profile else (plan.setpoint or 0.0,) * 2
+        check_setpoints(table, rig, wanted)
+    least, most = rig.allowed(period)
+    if max(least, ports["measured"].origin) >= min(most, ports["measured"].high):
+        raise RigError("The table expects readings that the rig's limits exclude. Check the units.")
+
+
+def check_setpoints(table: Table, rig: Rig, span: tuple[float, float]) -> None:
+    slot = table.ports.get("setpoint")
+    if slot is None:
+        raise RigError(f"A {table.kind} table takes no setpoint. Make a controller with `design`.")
+    _require_within("The setpoint", span, rig.allowed(table.period), "the rig's limits")
+    reach = "the controller's reach; design it again with --setpoints, or with wider --limits"
+    _require_within("The setpoint", span, (slot.origin, slot.high), reach)
+
+
+def _require_within(
+    what: str, span: tuple[float, float], limits: tuple[float, float], whose: str
+) -> None:
+    slack = 1e-5 * (limits[1] - limits[0])
+    if not (limits[0] - slack <= span[0] and span[1] <= limits[1] + slack):
+        asked = f"{span[0]:g}" if span[0] == span[1] else f"{span[0]:g} to {span[1]:g}"
+        raise RigError(f"{what}, {asked}, is outside {limits[0]:.4g} to {limits[1]:.4g}: {whose}.")

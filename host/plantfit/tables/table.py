@@ -1,0 +1,126 @@
+"""A compiled table: the bytes that the board runs, and what their words mean."""
+
+import json
+import struct
+from binascii import crc32
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from plantfit.errors import TableError
+from plantfit.storage import PathLike, write_whole
+from plantfit.tables.scaling import Slot
+from plantfit.viper import Firmware, Memory
+from plantfit_wire import layout
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from plantfit.arrays import Floats
+    from plantfit.models.model import Model
+
+
+@dataclass(frozen=True)
+class Table:
+    """`model` is the model that a model's table was compiled from; it is not part of the file."""
+
+    content: bytes = field(repr=False)
+    model: "Model | None" = field(default=None, repr=False, compare=False)
+    description: Mapping[str, Any] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        try:
+            object.__setattr__(self, "description", layout.describe(self.content))
+        except ValueError as error:
+            raise TableError(f"Cannot use the table: {error}. Compile it again.") from None
+
+    @classmethod
+    def assemble(
+        cls,
+        words: Sequence[int],
+        code: tuple[Sequence[int], Sequence[int], Sequence[int]],
+        description: Mapping[str, Any],
+    ) -> "Table":
+        """From the header and signals, and the code before the body, of it and after it."""
+        before, body, after = code
+        entry = 4 * len(words)
+        start = entry + 4 * len(before)
+        everything = [*words, *before, *body, *after, layout.END]
+        everything[1:4] = layout.VERSION, entry, 4 * len(everything)
+        described = {**description, "body": [start, start + 4 * len(body)]}
+        content = layout.MAGIC + struct.pack(f"<{len(everything) - 1}I", *everything[1:])
+        content += json.dumps(described, separators=(",", ":")).encode()
+        if len(content) + 4 > layout.MAX_BYTES:
+            raise TableError(
+                f"The table needs {len(content):,} bytes and a board takes {layout.MAX_BYTES:,}. "
+                "Use fewer regions or states, a shorter sequence, or a longer period."
+            )
+        return cls(content + struct.pack("<I", crc32(content)))
+
+    @property
+    def kind(self) -> str:
+        """One of "controller", "tracking", "model" and "experiment"."""
+        return str(self.description["kind"])
+
+    @property
+    def period(self) -> float:
+        return float(self.description["period_s"])
+
+    @property
+    def size(self) -> int:
+        return len(self.content)
+
+    @property
+    def step_seconds(self) -> float:
+        """The predicted worst-case cost of one step on an RP2040 at 125 MHz, without a rig."""
+        return float(self.description["step_s"])
+
+    @property
+    def ports(self) -> dict[str, Slot]:
+        return {name: Slot(*slot) for name, slot in self.description["ports"].items()}
+
+    def words(self, start: int, end: int) -> tuple[int, ...]:
+        """The words between two offsets in bytes."""
+        return struct.unpack_from(f"<{(end - start) // 4}I", self.content, start)
+
+    def save(self, path: PathLike) -> None:
+        write_whole(path, self.content)
+
+    def start(self) -> "KernelRun":
+        return KernelRun(self)
+
+    def simulate(self, u: "ArrayLike", y0: "ArrayLike | None" = None) -> "Floats":
+        """A model table's free run through the board's kernel, as `Model.simulate` gives it."""
+        from plantfit.tables.model_tables import simulate
+
+        return simulate(self, u, y0)
+
+
+def load_table(path: PathLike) -> Table:
+    with Path(path).open("rb") as file:
+        return Table(file.read(layout.MAX_BYTES + 1))
+
+
+class KernelRun:
+    """The board's own kernel on the desktop. Write ports by name, `step()`, then read them."""
+
+    def __init__(self, table: Table) -> None:
+        self._ports = table.ports
+        self._memory = Memory(table.content)
+        layout.isolate_body(self._memory, table.description["body"])
+        self.words = memoryview(self._memory)[: table.size // 4 * 4].cast("i")
+        self._run = Firmware().load("plantfit_board.kernel").run
+
+    def __getitem__(self, port: str) -> float:
+        slot = self._ports[port]
+        return slot.value(self.words[slot.place])
+
+    def __setitem__(self, port: str, value: float) -> None:
+        slot = self._ports[port]
+        self.words[slot.place] = slot.word(float(value))
+
+    def step(self) -> int:
+        """Run one tick. Returns the code of the fault that ended it, or 0."""
+        fault: int = self._run(self._memory)
+        return fault
