@@ -8,14 +8,27 @@ __version__ = "0.1.0"
 # Loaded on first use, so that a command which needs no numpy starts without it.
 _HOMES = {
     "errors": ["PlantfitError"],
+    "flashing.install": ["flash"],
     "records.record": ["Channel", "Record"],
     "records.reading": ["read"],
     "models.model": ["Model", "Region"],
     "models.files": ["load"],
+    "rigs.rig": ["Rig", "load_rig"],
+    "rigs.templates": ["init"],
+    "tables.checked": ["compile_table"],
+    "tables.table": ["Table", "load_table"],
+    "emulator.plant": ["Plant"],
+    "emulator.choosing": ["emulate"],
+    "workflow.connecting": ["connect", "status", "stop"],
+    "workflow.session": ["FaultError"],
+    "workflow.recording": ["record"],
+    "workflow.running": ["run", "run_model", "track"],
+    "workflow.transfers": ["upload", "download", "download_log"],
     "identify.fitting": ["fit"],
     "identify.validation": ["validate"],
     "control.controller": ["Controller"],
     "control.files": ["load_controller"],
+    "workflow.designing": ["design"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

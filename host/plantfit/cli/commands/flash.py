@@ -1,0 +1,32 @@
+import sys
+from dataclasses import asdict
+
+import click
+
+from plantfit.cli.common import Outcome, command, say
+
+_FILE = click.Path(exists=True, dir_okay=False)
+
+
+def _ask(question: str) -> bool:
+    return sys.stdin.isatty() and click.confirm(question, err=True)
+
+
+@command
+@click.option("--port", help="A device, pyserial URL, UF2 drive or dfu:SERIAL. [the lone board]")
+@click.option("--rig", type=_FILE, help="A rig file to store on the board.")
+@click.option("--board", help="Whose official MicroPython to download: pico-w, RPI_PICO2, ...")
+@click.option("--image", type=_FILE, help="MicroPython as a .uf2, .bin or .dfu file instead.")
+@click.option("--yes", "-y", is_flag=True, help="Install MicroPython without asking.")
+def flash(
+    port: str | None, rig: str | None, board: str | None, image: str | None, yes: bool
+) -> Outcome:
+    """Install plantfit on a board, and MicroPython if it is missing or too old.
+
+    Your own files on the board stay as they are. It is safe to repeat.
+    """
+    from plantfit.flashing.install import flash as install
+
+    confirm = (lambda question: True) if yes else _ask
+    done = install(port, rig=rig, image=image, board=board, confirm=confirm, progress=say)
+    return Outcome(asdict(done), str(done))

@@ -1,0 +1,1 @@
+"""Putting MicroPython and plantfit's firmware on a board."""

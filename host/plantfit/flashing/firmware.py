@@ -1,0 +1,51 @@
+"""The firmware's files, compiled for a board. The compilers on boards get some viper wrong."""
+
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from pathlib import Path
+
+import mpy_cross
+
+from plantfit.errors import BoardError
+
+PACKAGES = ("plantfit_wire", "plantfit_board")
+
+_PORT_SUFFIXES = {"rp2": "_rp2.py", "pyboard": "_stm32.py"}
+
+
+def sources(platform: str | None = None) -> dict[str, bytes]:
+    """Each source by its path under lib/. With a `sys.platform`, less other ports' drivers."""
+    foreign = tuple(end for port, end in _PORT_SUFFIXES.items() if platform not in (None, port))
+    return {
+        name: content
+        for package in PACKAGES
+        for name, content in _walk(files(package), package)
+        if not name.endswith(foreign)
+    }
+
+
+def _walk(folder: Traversable, prefix: str) -> Iterator[tuple[str, bytes]]:
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.is_dir():
+            yield from _walk(entry, f"{prefix}/{entry.name}")
+        elif entry.name.endswith(".py"):
+            yield f"{prefix}/{entry.name}", entry.read_bytes()
+
+
+def compiled(architecture: str, platform: str | None = None) -> dict[str, bytes]:
+    """Each .mpy file by its path under lib/, for one of mpy-cross's architectures."""
+    made = {}
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, "module.py"), Path(folder, "module.mpy")
+        for name, content in sources(platform).items():
+            source.write_bytes(content)
+            options = [f"-march={architecture}", "-s", name, "-o", str(target), str(source)]
+            compiler = mpy_cross.run(*options, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+            complaint = compiler.communicate()[0].decode(errors="replace")
+            if compiler.returncode:
+                raise BoardError(f"mpy-cross cannot compile {name} for {architecture}: {complaint}")
+            made[name.removesuffix(".py") + ".mpy"] = target.read_bytes()
+    return made
