@@ -87,3 +87,14 @@ def score(model: Model, records: Sequence[Record]) -> Score:
         measured.append(record.y[given:])
         modelled.append(model.simulate(record.u, record.y[:given])[given:])
     return score_of(np.concatenate(measured), np.concatenate(modelled))
+
+
+def longest_stretch(records: Sequence[Record], most: int) -> tuple[Floats, Floats]:
+    """(u, y) of the longest part with no missing sample, up to `most` samples of it."""
+    spans = [
+        (record.u[start:stop], record.y[start:stop])
+        for record in records
+        for start, stop in runs(np.isfinite(record.u) & np.isfinite(record.y)) or [(0, 0)]
+    ]
+    u, y = max(spans, key=lambda span: len(span[0]))
+    return u[:most], y[:most]

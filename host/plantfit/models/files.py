@@ -15,6 +15,7 @@ from plantfit.models.model import Model, Region, RegionTree
 from plantfit.models.tree import Split
 from plantfit.plain import plain
 from plantfit.records.record import Channel
+from plantfit.records.recording import FORMAT as RECORD
 from plantfit.storage import PathLike, write_whole
 
 FORMAT, VERSION = "plantfit model", 1
@@ -56,10 +57,17 @@ def save(model: Model, path: PathLike) -> None:
     write_whole(path, (json.dumps(to_dict(model), indent=1) + "\n").encode())
 
 
-def load(path: PathLike) -> Model:
-    """Open a model file."""
+def load(path: PathLike, period: float | str | None = None) -> Model:
+    """Open a model file, or a typed table of boxes. `period` is for a table that states none."""
     try:
-        return from_dict(json.loads(Path(path).read_bytes()))
+        text = Path(path).read_text(encoding="utf-8-sig")
+        if text.lstrip().startswith("{"):
+            return from_dict(json.loads(text))
+        if text.startswith(RECORD):
+            raise ValueError("it is a record")
+        from plantfit.models.boxes_text import parse_boxes
+
+        return parse_boxes(text, period)
     except OSError as error:
         raise DataError(f"Cannot open {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:

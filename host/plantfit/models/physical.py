@@ -40,14 +40,17 @@ def physical(model: Model) -> dict[str, Quantity]:
     "damping_ratio", slowest first, with "_2", "_3" on the later ones. A second-order model also
     gives "m", "c" and "k" of m y'' + c y' + k y = u, from its poles and its gain.
     """
-    errors = model.evidence.details.get("standard_errors", {})
+    transfer = transfer_of(model)
+    spread = np.array(model.evidence.details.get("spread", []), dtype=float)
+    fitted = spread.ndim == 2 and len(spread) == 2 * transfer.order + 2
+    errors = _standard_errors(transfer, spread, model.period) if fitted else {}
     ratio = f"{model.output.unit}/{model.input.unit}" if model.input.unit else model.output.unit
     ratio = ratio if model.output.unit else ""
     units = {"gain": ratio, "rate": f"{ratio} per s".strip(), "natural": "rad/s"}
     units |= {"acceleration": f"{ratio} per s^2".strip(), "time": "s", "dead": "s"}
     return {
         name: Quantity(value, errors.get(name, math.nan), units.get(name.split("_")[0], ""))
-        for name, value in quantities(transfer_of(model), model.period).items()
+        for name, value in quantities(transfer, model.period).items()
     }
 
 
@@ -76,7 +79,7 @@ def quantities(transfer: Transfer, period: float) -> dict[str, float]:
     return {name: float(value) + 0.0 for name, value in found.items()}
 
 
-def standard_errors(transfer: Transfer, spread: np.ndarray, period: float) -> dict[str, float]:
+def _standard_errors(transfer: Transfer, spread: np.ndarray, period: float) -> dict[str, float]:
     """Carry the coefficients' uncertainty over to the quantities, to first order.
 
     Each column of `spread` is one independent standard deviation of (numerator, denominator).

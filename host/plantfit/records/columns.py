@@ -9,6 +9,7 @@ from plantfit.errors import DataError
 from plantfit.records.sheet import Sheet
 
 Column: TypeAlias = str | int
+NO_OUTPUT = "(no output)"
 
 _WORDS = {
     "time": "t time times timestamp stamp millis micros ms us sec secs seconds elapsed clock "
@@ -84,7 +85,7 @@ def chosen(
 
 
 def _check(sheet: Sheet, index: int | None, u: int) -> None:
-    if index is None:
+    if index is None or sheet.names[index] == NO_OUTPUT:
         return
     name = sheet.channel(index).name
     if index in sheet.doubts:

@@ -68,7 +68,7 @@ def is_value(cell: str) -> bool:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    line = line.rstrip().rstrip(";")
+    line = line.strip("\r\n") if separator == ";" else line.rstrip("\r\n ;")
     try:
         split = (
             line.split()

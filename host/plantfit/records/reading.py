@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from plantfit.arrays import Floats
 from plantfit.errors import DataError
 from plantfit.records import binary
-from plantfit.records.columns import Column, chosen, named, words
-from plantfit.records.record import Finding, Record
+from plantfit.records.columns import NO_OUTPUT, Column, chosen, named, words
+from plantfit.records.record import Channel, Finding, Record
 from plantfit.records.recording import is_recording, recorded
 from plantfit.records.sheet import Sheet
 from plantfit.records.text import read_text
@@ -18,6 +19,15 @@ from plantfit.storage import PathLike
 from plantfit.units import seconds, time_text
 
 _LARGEST_FILE = 8 << 30
+
+
+class Known(Protocol):
+    @property
+    def input(self) -> Channel: ...
+    @property
+    def output(self) -> Channel: ...
+    @property
+    def period(self) -> float: ...
 
 
 def read(
@@ -29,6 +39,8 @@ def read(
     *,
     time_unit: str | None = None,
     sheet: str | None = None,
+    like: Known | None = None,
+    needs_output: bool = True,
 ) -> Record:
     """Read a recording, delimited text, a serial monitor's capture, xlsx, .mat, .npz or .npy.
 
@@ -36,13 +48,20 @@ def read(
     that is unambiguous. `period` is seconds, or text such as "10ms" or "2kHz". `time_unit` ("s",
     "ms", "us", "min", ...) is for a time column whose heading names none. `sheet` picks one of a
     workbook's sheets. What was repaired or assumed is in the record's `findings`.
+
+    `like`, a model or a record, lends its columns' names and its period where the file leaves them
+    open. Without `needs_output`, a file that holds only an input gives an output of NaN.
     """
     step = None if period is None else seconds(period)
     try:
         table = _opened(Path(path), sheet)
         if is_recording(table):
             return _from_recording(table, input, output)
-        return _from_log(table, input, output, time, step, time_unit)
+        if like:
+            input, output = input or _same(table, like.input), output or _same(table, like.output)
+        if not needs_output and output is None:
+            table, output = _with_an_output(table, input, time)
+        return _from_log(table, input, output, time, step, time_unit, like and like.period)
     except OSError as error:
         raise DataError(f"Cannot open {path}: {error.strerror}.") from None
     except DataError as error:
@@ -61,6 +80,24 @@ def _opened(path: Path, sheet: str | None) -> Sheet:
         return binary.read_workbook(path, sheet)
     readers = {".mat": binary.read_matlab, ".npz": binary.read_numpy, ".npy": binary.read_numpy}
     return readers.get(kind, read_text)(path)
+
+
+def _same(sheet: Sheet, channel: Channel) -> int | None:
+    """The number of the column that is called as the channel is."""
+    return next((i + 1 for i in range(len(sheet.names)) if sheet.channel(i) == channel), None)
+
+
+def _with_an_output(
+    sheet: Sheet, input: Column | None, time: Column | None
+) -> tuple[Sheet, Column | None]:
+    """The sheet as it is, if it has an output, or else with one of NaN."""
+    try:
+        chosen(sheet, input, None, time, timed=True)
+    except DataError:
+        empty = np.full(len(sheet.columns[0]), np.nan)
+        sheet = replace(sheet, names=[*sheet.names, NO_OUTPUT], columns=[*sheet.columns, empty])
+        return sheet, len(sheet.names)
+    return sheet, None
 
 
 def _from_recording(sheet: Sheet, input: Column | None, output: Column | None) -> Record:
@@ -85,8 +122,9 @@ def _from_log(
     time: Column | None,
     period: float | None,
     time_unit: str | None,
+    usual_period: float | None,
 ) -> Record:
-    stated = period or _stated_period(sheet)
+    stated = period or _stated_period(sheet) or usual_period
     u_at, y_at, time_at = chosen(sheet, input, output, time, timed=stated is not None)
     u, findings = sheet.columns[u_at], []
     missing = np.flatnonzero(~(np.isfinite(u) & np.isfinite(sheet.columns[y_at])))

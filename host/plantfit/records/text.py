@@ -91,13 +91,14 @@ def _mixed(file: TextIO, layout: Layout) -> Sheet:
     try:
         frames = pd.read_csv(
             _at_first_sample(file, layout),
+            header=None,
             sep=r"\s+" if layout.separator == " " else layout.separator,
             decimal="." if decimal == layout.separator else decimal,
             dtype=str
             if decimal == "," and any("." in c for r in layout.sample for c in r)
             else None,
             names=columns,
-            usecols=lambda column: column in columns,
+            usecols=columns,
             index_col=False,
             skip_blank_lines=False,
             skipinitialspace=True,

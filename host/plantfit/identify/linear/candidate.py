@@ -92,7 +92,13 @@ class Candidate:
     def independent(self) -> float:
         """How many independent samples the fitted ones are worth."""
         worth = self.samples / (1 if self.exact else correlation_time(self.errors))
-        return max(worth, min(self.samples, 40))
+        return max(worth, min(self.samples, 25))
+
+    @cached_property
+    def lasting(self) -> int:
+        """How many poles leave a response that hardly fades within the record."""
+        radii = np.abs(1 + poly.polyroots(self.a))
+        return int(np.sum((1 - radii) * self.data.longest < 3))
 
     @property
     def parameters(self) -> float:
@@ -161,7 +167,12 @@ def column_map(data: Data, structure: Structure, numerators: Floats) -> Floats:
     )
 
 
-def rows_of(piece: Piece, delay: int, a: Floats, weights: Floats, power: int) -> Floats:
+def rows_of(candidate: Candidate, piece: Piece, weights: Floats) -> Floats:
+    power = 0 if candidate.data.at_rest else candidate.structure.integrators
+    return kernel_rows(piece, candidate.structure.delay, candidate.a, weights, power)
+
+
+def kernel_rows(piece: Piece, delay: int, a: Floats, weights: Floats, power: int) -> Floats:
     """The kernel's row for every sample of a piece."""
     everything = np.ones(len(piece.y), dtype=bool)
     rows, residual = np.empty((len(piece.y), 3 * len(a))), np.empty(len(piece.y))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from plantfit.arrays import Floats
-from plantfit.identify.linear.candidate import Candidate, evaluated, restructured, rows_of
+from plantfit.identify.linear.candidate import Candidate, evaluated, kernel_rows, restructured
 from plantfit.identify.linear.pieces import Data
 from plantfit.identify.linear.refining import refined
 from plantfit.identify.statistics import fast_length, solved
@@ -23,7 +23,7 @@ def unexplained(data: Data, a: Floats, delays: range) -> Floats:
         # The input, filtered from the longest delay before the first output to the last.
         u = np.concatenate([piece.delayed(delays[-1])[: count - 1], piece.delayed(delays[0])])
         u = np.pad(u, (len(piece.y) + count - 1 - len(u), 0), constant_values=piece.before)
-        rows = rows_of(replace(piece, u=u, y=u), 0, a, np.zeros(2 * n + 2), 0)
+        rows = kernel_rows(replace(piece, u=u, y=u), 0, a, np.zeros(2 * n + 2), 0)
         filtered = rows[:, n : 2 * n].T
         others = rows[: len(piece.y), [2 * n + 1, *range(0 if data.at_rest else n)]]
         others = others * piece.fitted[:, None]

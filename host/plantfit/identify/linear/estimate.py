@@ -9,13 +9,12 @@ import numpy as np
 
 from plantfit.arrays import Floats
 from plantfit.identify.holdout import Score
-from plantfit.identify.linear.candidate import Candidate, evaluated, smooth_numerator
+from plantfit.identify.linear.candidate import Candidate, evaluated
 from plantfit.identify.linear.delays import best_delay
 from plantfit.identify.linear.noise import noise_filter, spread, whitened
 from plantfit.identify.linear.pieces import Data, decimated, excerpt, prepared
 from plantfit.identify.linear.refining import refined, roots_of, with_roots
 from plantfit.identify.linear.search import Choices, preferred, search
-from plantfit.models.physical import standard_errors
 from plantfit.models.transfer import Transfer
 from plantfit.records.record import Record
 
@@ -46,20 +45,24 @@ class Estimate:
         power = 0 if data.at_rest else structure.integrators
         constant = a[power] * offset * math.factorial(power)
         constant += a[0] * data.output_centre - b[0] * data.input_centre
+        return Transfer(*self._one_sample_on(b, a), constant, max(structure.delay - 1, 0))
+
+    def spread(self) -> Floats:
+        """Columns of independent standard deviations of the transfer function's polynomials."""
+        columns = spread(self.weighted).T
+        return np.array([np.concatenate(self._one_sample_on(*np.split(c, 2))) for c in columns]).T
+
+    def _one_sample_on(self, b: Floats, a: Floats) -> tuple[Floats, Floats]:
+        """b / (z a): a model takes one sample of its delay through its states."""
+        structure = self.final.structure
         if structure.delay == 0:
-            return Transfer(b, a, constant)
+            return b, a
         if structure.taps > structure.order:  # The last tap takes one more state, at z = 0.
-            return Transfer(np.append(b, 0), np.convolve(a, [1, 1]), constant, structure.delay - 1)
-        later = np.zeros_like(b)  # The numerator over z.
+            return np.append(b, 0), np.convolve(a, [1, 1])
+        later = np.zeros_like(b)
         for i in range(structure.order):
             later[i] = b[i] - later[i - 1]
-        if structure.smooth:
-            later[:-1] = b[0] * smooth_numerator(a)
-        return Transfer(later, a, constant, structure.delay - 1)
-
-    def standard_errors(self, period: float) -> dict[str, float]:
-        transfer = Transfer(self.weighted.numerator, self.weighted.a)
-        return standard_errors(transfer, spread(self.weighted), period)
+        return later, a
 
 
 def estimate(records: Sequence[Record], choices: Choices, closed_loop: bool) -> Estimate:
@@ -68,7 +71,10 @@ def estimate(records: Sequence[Record], choices: Choices, closed_loop: bool) -> 
         choices.delays[-1], max(data.longest // (4 if data.rich else 2), choices.delays[0])
     )
     choices = replace(choices, delays=range(choices.delays[0], latest + 1))
-    trained = _searched(data, choices) if data.rich else _from_few_steps(data, choices)
+    first = choices
+    if closed_loop and data.rich:  # Only a start: under feedback, the plain error misleads.
+        first = replace(choices, orders=choices.orders[:2])
+    trained = _searched(data, first) if data.rich else _from_few_steps(data, choices)
     taps = np.ones(1)
     if data.rich and not trained.exact:
         trained, taps = _against_coloured_noise(trained, choices, closed_loop)
@@ -141,7 +147,7 @@ def _against_coloured_noise(
 ) -> tuple[Candidate, Floats]:
     """Box and Jenkins's criterion: unbiased under feedback, and sharper under drift."""
     taps = noise_filter(plain)
-    if len(taps) == 1 or plain.independent > plain.samples / 1.2:
+    if not closed_loop and (len(taps) == 1 or plain.independent > plain.samples / 1.2):
         return plain, np.ones(1)
     part = excerpt(plain.data, _SEARCHED)
     best = plain if part is plain.data else evaluated(part, plain.structure, plain.a)

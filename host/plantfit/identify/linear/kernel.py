@@ -1,4 +1,4 @@
-"""The per-sample loop of the linear search."""
+"""The per-sample loops of the linear methods."""
 
 import numba
 import numpy as np
@@ -67,3 +67,22 @@ def regressors(
                     if abs(state[i, j]) < _TINY:
                         state[i, j] = 0.0
     return count
+
+
+@numba.njit(cache=True)
+def difference_run(a: Floats, b: Floats, offset: float, u: Floats, y: Floats) -> Floats:
+    """The free run of a difference equation. It starts from the measured outputs, and again after
+    each missing input; those samples are NaN in the result."""
+    past = max(len(a), len(b)) - 1
+    values, result, known = np.empty(len(y)), np.empty(len(y)), 0
+    for k in range(len(y)):
+        values[k], result[k] = y[k], np.nan
+        if known >= past and u[k] == u[k]:
+            total = offset
+            for i in range(len(b)):
+                total += b[i] * u[k - i]
+            for i in range(1, len(a)):
+                total -= a[i] * values[k - i]
+            values[k] = result[k] = min(max(total, -1e100), 1e100)
+        known = known + 1 if u[k] == u[k] and values[k] == values[k] else 0
+    return result

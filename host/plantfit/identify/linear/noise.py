@@ -32,7 +32,7 @@ def whitened(data: Data, taps: Floats) -> Data:
             y = np.convolve(piece.y, taps, "valid")
             pieces.append(Piece(u, y, *marks, piece.before * taps.sum()))
     pieces = [piece for piece in pieces if piece.fitted.sum() > extra]
-    return replace(data, pieces=tuple(pieces), variance=data.variance * 1e-4)
+    return replace(data, pieces=tuple(pieces), variance=data.variance * 1e-4, least_gain=1.03)
 
 
 def spread(candidate: Candidate) -> Floats:
@@ -51,8 +51,7 @@ def spread(candidate: Candidate) -> Floats:
     size = columns.shape[1] - free
     bread, meat = np.zeros((size, size)), np.zeros((size, size))
     for piece, weights in zip(part.data.pieces, part.weights, strict=True):
-        power = 0 if data.at_rest else structure.integrators
-        rows = rows_of(piece, structure.delay, candidate.a, weights, power) @ columns
+        rows = rows_of(part, piece, weights) @ columns
         rows *= piece.fitted[:, None]
         initial, slopes = rows[:, :free], rows[:, free:]
         slopes = slopes - initial @ solved(initial.T @ initial, initial.T @ slopes)

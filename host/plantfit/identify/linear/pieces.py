@@ -45,7 +45,10 @@ class Piece:
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """`at_rest` says that each piece starts from rest, with its input at zero until then."""
+    """`at_rest` says that each piece starts from rest, with its input at zero until then.
+
+    `rich` says that the input moves often. Each further pole must divide the loss by `least_gain`.
+    """
 
     pieces: tuple[Piece, ...]
     input_centre: float
@@ -53,6 +56,7 @@ class Data:
     variance: float
     rich: bool
     at_rest: bool = False
+    least_gain: float = 1.0
 
     def __len__(self) -> int:
         return sum(len(piece.y) for piece in self.pieces)

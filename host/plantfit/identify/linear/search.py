@@ -6,10 +6,18 @@ from functools import reduce
 
 import numpy as np
 
-from plantfit.identify.linear.candidate import Candidate, Structure, evaluated, restructured
+from plantfit.identify.linear.candidate import (
+    Candidate,
+    Structure,
+    column_map,
+    evaluated,
+    restructured,
+    rows_of,
+)
 from plantfit.identify.linear.delays import best_delay, unexplained
 from plantfit.identify.linear.pieces import Data
 from plantfit.identify.linear.refining import refined, roots_of, started, with_roots
+from plantfit.identify.statistics import solved
 
 HIGHEST_ORDER = 8
 
@@ -40,6 +48,8 @@ def preferred(one: Candidate, other: Candidate) -> Candidate:
     simple, rich = sorted((one, other), key=lambda c: (c.parameters, c.loss))
     if simple.exact or not rich.loss < simple.loss or rich.loss > _bar(rich, simple):
         return simple
+    if rich.structure.order > simple.structure.order and _mimics(rich, simple):
+        return simple
     chance = 1 + 12 / rich.independent
     return rich if rich.held_loss < simple.held_loss * chance else simple
 
@@ -48,6 +58,39 @@ def _bar(rich: Candidate, simple: Candidate) -> float:
     """The loss that the Bayesian information criterion asks of `rich`."""
     count = rich.independent
     return simple.loss * math.exp((simple.parameters - rich.parameters) * math.log(count) / count)
+
+
+def _mimics(rich: Candidate, simple: Candidate) -> bool:
+    """Whether the added modes imitate a drift, a hum or a nonlinearity, and are not the plant's."""
+    if rich.exact:
+        return False
+    if not rich.data.rich and rich.independent < rich.samples / 3:
+        # With a few steps and a smooth error, any further mode could take up some of it.
+        needed = 1.6 ** (rich.structure.order - simple.structure.order)
+    else:
+        needed = rich.data.least_gain ** (rich.structure.order - simple.structure.order)
+    if rich.lasting > simple.lasting:
+        needed = max(needed, 2 if rich.data.rich else 10)
+    if rich.loss * needed > simple.loss:
+        return True
+    if rich.data is not simple.data or rich.data.at_rest:
+        return False
+    unforced = _with_free_responses(simple, rich)
+    return rich.loss * needed > unforced * _bar(rich, simple) / simple.loss
+
+
+def _with_free_responses(simple: Candidate, rich: Candidate) -> float:
+    """The loss of `simple` if it had the free responses of `rich`, which no input drives."""
+    n, left = rich.structure.order, 0.0
+    for piece, *weights in zip(simple.data.pieces, simple.weights, rich.weights, strict=True):
+        own, other = (rows_of(c, piece, w) for c, w in zip((simple, rich), weights, strict=True))
+        free = other[:, [*range(n), 2 * n + 1]]
+        kept = column_map(simple.data, simple.structure, simple.structure.numerators(simple.a))
+        kept = kept if len(simple.weights) == 1 else kept[:, [*range(simple.structure.order), -1]]
+        rows = np.hstack([free, own @ kept])[piece.fitted]
+        gram = rows.T @ rows
+        left += gram[-1, -1] - gram[-1, :-1] @ solved(gram[:-1, :-1], gram[:-1, -1:])[:, 0]
+    return float(left / simple.samples)
 
 
 def _ladder(data: Data, choices: Choices) -> list[Candidate]:
@@ -129,6 +172,8 @@ def _integrating(best: Candidate, choices: Choices) -> Candidate:
 
 def _integrates(trial: Candidate, best: Candidate) -> bool:
     """A pole that settles within the record stays, unless an integrator is simply better."""
+    if abs(trial.numerator[0]) * trial.data.longest < 3 * abs(trial.numerator[1]):
+        return False  # A zero cancels it, so it only lends its free response to a drift.
     settles = abs(roots_of(best)[0]) * best.data.longest > 2
     return trial.loss <= best.loss if settles else preferred(trial, best) is trial
 

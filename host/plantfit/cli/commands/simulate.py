@@ -1,0 +1,61 @@
+from pathlib import Path
+
+import click
+
+from plantfit.cli.common import TIME, Outcome, command
+from plantfit.cli.logs import FILE, Reader, log_options, refuse_to_overwrite
+
+
+@command
+@click.argument("model_file", type=FILE, metavar="MODEL")
+@click.argument("log", required=False, type=FILE)
+@log_options
+@click.option(
+    "-o",
+    "--out",
+    type=FILE,
+    help="The record to write. [default: MODEL's name with .simulation.csv, here]",
+)
+@click.option(
+    "--step",
+    type=float,
+    help="With no LOG: the input steps from 0 to this. [default: its fitted top]",
+)
+@click.option("--duration", type=TIME, help="With no LOG: how long. [default: until it settles]")
+def simulate(
+    model_file: Path,
+    log: Path | None,
+    read: Reader,
+    out: Path | None,
+    step: float | None,
+    duration: float | None,
+) -> Outcome:
+    """Run a model on a log's input, or on a step."""
+    from plantfit.identify.responses import replayed, step_response
+    from plantfit.models.files import load
+    from plantfit.units import time_text
+
+    if log and (step is not None or duration):
+        raise click.UsageError("Give a LOG, or --step and --duration, but not both.")
+    target = out or Path(f"{model_file.stem.removesuffix('.model')}.simulation.csv")
+    refuse_to_overwrite(target, [model_file, *([log] if log else [])])
+    model = load(model_file)
+    run = (
+        replayed(model, read(log, like=model, needs_output=False))
+        if log
+        else step_response(model, step, duration)
+    )
+    run.save(target)
+    data = {
+        "file": target,
+        "samples": len(run),
+        "period_s": run.period,
+        "final": run.y[-1],
+        **run.info,
+    }
+    text = (
+        f"Simulated {time_text(len(run) * run.period)}; {run.output.label} ends at {run.y[-1]:.6g}."
+    )
+    if "fit_percent" in run.info:
+        text += f" The run fits the log's output to {run.info['fit_percent']:.1f}%."
+    return Outcome(data, f"{text}\nSaved {target}")

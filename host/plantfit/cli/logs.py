@@ -1,0 +1,56 @@
+"""The options of every command that reads logs."""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from plantfit.cli.common import TIME, Outcome
+from plantfit.errors import PlantfitError
+
+if TYPE_CHECKING:
+    from plantfit.records.record import Record
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+Reader = Callable[..., "Record"]
+
+_OPTIONS = {
+    "input": click.option(
+        "--input", metavar="COLUMN", help="The input's name, or its number from 1."
+    ),
+    "output": click.option("--output", metavar="COLUMN", help="The output's name or number."),
+    "time": click.option("--time", metavar="COLUMN", help="The time column's name or number."),
+    "period": click.option("--period", type=TIME, help="The sample period, such as 10ms or 2kHz."),
+    "time_unit": click.option(
+        "--time-unit", metavar="UNIT", help="s, ms or us, if the heading has none."
+    ),
+    "sheet": click.option("--sheet", help="The sheet of a workbook."),
+}
+
+
+def log_options(function: Callable[..., Outcome]) -> Callable[..., Outcome]:
+    """Add the options that pick a log's columns, and pass `read`, which opens a path with them."""
+
+    @wraps(function)
+    def run(**arguments: Any) -> Outcome:
+        from plantfit.records.reading import read
+
+        chosen = {name: arguments.pop(name) for name in _OPTIONS}
+        return function(
+            read=lambda path, **usual: read(path, **(usual | _given(chosen))), **arguments
+        )
+
+    for option in reversed(_OPTIONS.values()):
+        run = option(run)
+    return run
+
+
+def refuse_to_overwrite(target: Path, sources: Sequence[Path]) -> None:
+    if any(target.resolve() == source.resolve() for source in sources):
+        raise PlantfitError(f"{target} is one of the files being read. Give -o another name.")
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

@@ -1,0 +1,100 @@
+"""Telling whether a controller set the input, and whether anything else did."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from plantfit.arrays import Floats
+from plantfit.errors import FitError
+from plantfit.identify.holdout import longest_stretch
+from plantfit.identify.statistics import covariances, lagged_columns, solved, whitener
+from plantfit.records.record import Record
+
+_SAMPLES = 20_000
+_FEW_LEVELS = 4
+
+
+@dataclass(frozen=True)
+class _Dependence:
+    """The input's variance left by: its own past; that and past outputs; those and this output."""
+
+    alone: float
+    given_past: float
+    given_present: float
+    slope: float
+    output_surprise: float
+
+
+def refuse_without_excitation(records: Sequence[Record]) -> None:
+    """Raise if in every record the input follows from the output."""
+    if all(_follows_the_output(*longest_stretch([record], _SAMPLES)) for record in records):
+        raise FitError(
+            "The input follows from the output alone: this is feedback with no excitation. Such "
+            "data show the controller, and fit many plants equally well. Record again with dither "
+            "(a PRBS added to the controller's output) or a moving setpoint, or open the loop."
+        )
+
+
+def reacts_at_once(records: Sequence[Record]) -> bool:
+    """Whether the input moves against the very output that was just read."""
+    u, y = longest_stretch(records, _SAMPLES)
+    if not has_many_levels(u):
+        return False
+    found = _dependence(u, y, 6)
+    return found.slope < 0 and 1e-9 * u.var() < found.given_past > 2 * found.given_present
+
+
+def answers_the_noise(u: Floats, residual: Floats) -> bool:
+    """Whether the input reacts to what the model cannot explain, which an open loop cannot."""
+    if len(u) < 100 or not u.std() or not residual.std():
+        return False
+    noise, news = (
+        np.convolve(s - s.mean(), whitener(s - s.mean()))[: len(s)][24:] for s in (residual, u)
+    )
+    # Trimming keeps a few large steps, where any model errs most, from passing for a correlation.
+    noise, news = (np.clip(s, *np.quantile(s, [0.02, 0.98])) for s in (noise, news))
+    if not noise.std() or news.std() < 1e-6 * u.std():
+        return False
+    noise, news = ((s - s.mean()) / s.std() for s in (noise, news))
+    ahead, behind = covariances(noise, news, 3), covariances(news, noise, 6)[1:]
+    return bool(
+        np.abs(ahead).max() > max(0.05, 5 / np.sqrt(len(noise)), 1.5 * np.abs(behind).max())
+    )
+
+
+def has_many_levels(u: Floats) -> bool:
+    return len(u) >= 40 and len(np.unique(u[:_SAMPLES])) > _FEW_LEVELS
+
+
+def _follows_the_output(u: Floats, y: Floats) -> bool:
+    if not has_many_levels(u) or not y.std():
+        return False
+    for lag in (0, 1):
+        late, early = u[lag:], y[: len(y) - lag]
+        pairs = (late, early), (np.diff(late), np.diff(early))
+        if all(a.std() and b.std() and abs(np.corrcoef(a, b)[0, 1]) > 0.998 for a, b in pairs):
+            return True
+    found = _dependence(u, y, 4)
+    # A plant with a direct term also ties the two together, but then they move the same way.
+    left = found.given_present if found.slope < 0 else found.given_past
+    return (
+        left < 0.004 * found.alone and found.output_surprise > 4e-4 and found.alone > 1e-6 * u.var()
+    )
+
+
+def _dependence(u: Floats, y: Floats, past: int) -> _Dependence:
+    du, dy = (np.diff(s, prepend=s[0]) for s in (u, y))
+    own, other = (
+        [s[past - 1 : -1], *lagged_columns(d, 1, past - 1, past)] for s, d in ((u, du), (y, dy))
+    )
+    columns = np.array([*own, *other, dy[past:], du[past:]])
+    columns -= columns.mean(axis=1, keepdims=True)
+    gram = columns @ columns.T / columns.shape[1]
+
+    def left(count: int, target: int = -1) -> tuple[float, float]:
+        weights = solved(gram[:count, :count], gram[:count, [target]])[:, 0]
+        return float(gram[target, target] - weights @ gram[:count, target]), float(weights[-1])
+
+    surprise = left(2 * past, -2)[0] / (y.var() or 1)
+    return _Dependence(left(past)[0], left(2 * past)[0], *left(2 * past + 1), surprise)
