@@ -1,7 +1,6 @@
 """What all commands share: --json, error messages and quantities."""
 
 import json
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import wraps
@@ -11,6 +10,7 @@ import click
 
 from plantfit import units
 from plantfit.errors import PlantfitError
+from plantfit.plain import plain
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Outcome:
     failed: bool = False
 
 
-def command(function: Callable[..., Outcome]) -> click.Command:
+def command(function: Callable[..., Outcome | None]) -> click.Command:
     """Make a command that prints its Outcome, and a user's mistake without a traceback."""
 
     @wraps(function)
@@ -35,7 +35,9 @@ def command(function: Callable[..., Outcome]) -> click.Command:
             if as_json:
                 click.echo(json.dumps({"error": message}))
             raise click.ClickException(message) from None
-        click.echo(json.dumps(_plain(outcome.data)) if as_json else outcome.text)
+        if outcome is None:
+            return
+        click.echo(json.dumps(plain(outcome.data)) if as_json else outcome.text)
         if outcome.failed:
             raise SystemExit(1)
 
@@ -64,18 +66,3 @@ class _Quantity(click.ParamType):  # type: ignore[type-arg]
 
 TIME = _Quantity("time", units.seconds)
 FREQUENCY = _Quantity("frequency", units.hertz)
-
-
-def _plain(value: Any) -> Any:
-    """Strict JSON has no arrays of numpy's, no paths, no complex numbers and no infinity."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, complex):
-        return [value.real, value.imag]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return value if value is None or isinstance(value, str | int | float) else str(value)

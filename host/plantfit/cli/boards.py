@@ -1,0 +1,102 @@
+"""What the commands that reach a board share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from plantfit.device.board import Status
+    from plantfit.records.record import Record
+    from plantfit.workflow.session import Watch
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+port_option = click.option(
+    "--port",
+    "-p",
+    envvar="PLANTFIT_PORT",
+    help="A device, a pyserial URL or emulator:PLANT. Default: the one board plugged in.",
+)
+rig_option = click.option(
+    "--rig", type=FILE, help="The rig file. Default: rig.toml, or else the board's own copy."
+)
+
+
+class Listed(click.ParamType):  # type: ignore[type-arg]
+    """Values with commas between them."""
+
+    name = "a,b,..."
+
+    def __init__(self, each: click.ParamType) -> None:  # type: ignore[type-arg]
+        self._each = each
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return [self._each.convert(part.strip(), param, ctx) for part in value.split(",")]
+
+
+def unused(name: str) -> Path:
+    """A default name for new data, numbered so that it replaces none."""
+    path = Path(name)
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    return path if not path.exists() else next(each for each in numbered if not each.exists())
+
+
+@contextmanager
+def watching() -> "Iterator[Watch]":
+    from plantfit.cli.live import live_view
+
+    with live_view(click.get_current_context().params["as_json"]) as watch:
+        yield watch
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a run ended. A fault or a Ctrl-C still leaves its samples."""
+
+    record: "Record"
+    error: str = ""
+    interrupted: bool = False
+
+    def data(self, path: Path) -> dict[str, Any]:
+        info = self.record.info
+        return {
+            "file": path,
+            "samples": len(self.record),
+            "period_s": self.record.period,
+            "samples_lost": info["samples_lost"],
+            "fault": info["fault"],
+            "interrupted": self.interrupted,
+        } | ({"error": self.error} if self.error else {})
+
+    def text(self, path: Path) -> str:
+        from plantfit.units import time_text
+
+        record = self.record
+        return (
+            f"{self.error}\n" * bool(self.error)
+            + "Stopped; the output is safe. " * self.interrupted
+            + f"{len(record):,} samples, {time_text(record.period)} apart, are in {path}; "
+            + f"{record.info['samples_lost'] or 'none'} lost."
+        )
+
+
+def to_the_end(job: "Callable[[Watch], Record]") -> Ending:
+    from plantfit.workflow.session import FaultError, Interrupted
+
+    try:
+        with watching() as watch:
+            return Ending(job(watch))
+    except FaultError as error:
+        return Ending(error.record, str(error))
+    except Interrupted as interruption:
+        return Ending(interruption.record, interrupted=True)
+
+
+def fault_text(status: "Status") -> str:
+    from plantfit.device.board import EXPLANATIONS
+
+    return f"'{status.fault}'. {EXPLANATIONS[status.fault or '']}"

@@ -1,0 +1,27 @@
+from pathlib import Path
+
+import click
+
+from plantfit.cli.boards import FILE
+from plantfit.cli.common import Outcome, command
+
+
+@command
+@click.argument(
+    "kind", type=click.Choice(["motor", "heater", "rc", "arm", "msd", "generic"], False)
+)
+@click.option(
+    "--board", type=click.Choice(["pico", "pico2", "esp32", "stm32"], False), default="pico"
+)
+@click.option("--out", "-o", type=FILE, default="rig.toml", help="Default: rig.toml.")
+def init(kind: str, board: str, out: Path) -> Outcome:
+    """Write a commented rig file: pins, units, scaling, limits and period."""
+    import plantfit
+
+    path = plantfit.init(kind, board, out)
+    rehearsal = "mystery-1" if kind == "generic" else kind
+    text = (
+        f"Wrote {path}. Edit it to match your wiring, then run `plantfit flash` and `plantfit check`.\n"
+        f"To rehearse without a board: plantfit check --port emulator:{rehearsal}"
+    )
+    return Outcome({"file": path}, text)

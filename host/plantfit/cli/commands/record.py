@@ -1,0 +1,55 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from plantfit.cli.boards import FILE, Listed, port_option, rig_option, to_the_end, unused
+from plantfit.cli.common import FREQUENCY, TIME, Outcome, command, say
+
+_SHAPES = ["prbs", "multilevel", "step", "staircase", "chirp", "multisine", "sine"]
+
+
+@command
+@port_option
+@rig_option
+@click.option("--signal", type=click.Choice(_SHAPES, case_sensitive=False), help="The test signal.")
+@click.option("--sequence", type=FILE, help="Play the values in this file, one a row.")
+@click.option("--period", type=TIME, help="Time between samples, such as 10ms or 2kHz.")
+@click.option("--duration", type=TIME, help="How long to record.")
+@click.option("--samples", type=int, help="How many samples, in place of --duration.")
+@click.option("--centre", "--center", type=float, help="The signal's middle, in the drive's unit.")
+@click.option("--amplitude", type=float, help="How far it goes either side of that.")
+@click.option("--hold", type=TIME, help="How long each random level or sequence value lasts.")
+@click.option("--band", type=Listed(FREQUENCY), help="A sine's frequency, or LOW,HIGH of a sweep.")
+@click.option("--seed", type=int, default=1, help="Gives another random signal.")
+@click.option("--auto", is_flag=True, help="Probe the plant, and choose period, hold and length.")
+@click.option("--under", type=FILE, help="Record under this controller; the signal is its dither.")
+@click.option("--setpoint", type=float, help="What that controller holds.")
+@click.option("--out", "-o", type=FILE, help="Default: record.csv, numbered if that exists.")
+def record(
+    port: str | None,
+    rig: Path | None,
+    sequence: Path | None,
+    auto: bool,
+    out: Path | None,
+    **signal: Any,
+) -> Outcome:
+    """Excite the plant and log it.
+
+    What is not given comes from the rig file's [experiment].
+    """
+    import plantfit
+    from plantfit.records.sequences import read_values
+
+    path = out or unused("record.csv")
+    values = read_values(sequence) if sequence else None
+    with plantfit.connect(port, rig) as board:
+        if auto:
+            say("Probing the plant ...")
+            plan = plantfit.plan_recording(board, **signal)
+            say(str(plan))
+            signal = plan.settings
+        ending = to_the_end(
+            lambda watch: plantfit.record(board, values=values, out=path, watch=watch, **signal)
+        )
+    return Outcome(ending.data(path), ending.text(path), failed=bool(ending.error))

@@ -1,0 +1,82 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from plantfit.cli.boards import FILE, Listed, port_option, rig_option, to_the_end, unused
+from plantfit.cli.common import TIME, Outcome, command, say
+
+
+@command
+@click.argument("file", type=FILE, required=False)
+@port_option
+@rig_option
+@click.option("--setpoint", type=float, help="Where the plant should go.")
+@click.option("--steps", type=Listed(click.FLOAT), help="Setpoints to visit in turn.")
+@click.option("--profile", type=FILE, help="Play the setpoints in this file, one a row.")
+@click.option("--every", type=TIME, help="How long each step or row lasts.")
+@click.option("--duration", type=TIME, help="How long to run. Default: until Ctrl-C.")
+@click.option("--detach", is_flag=True, help="Leave the board running alone, under its watchdog.")
+@click.option("--track", is_flag=True, help="Run a model beside the plant, under the test signal.")
+@click.option("--trip", type=float, help="With --track, the residual that is a fault.")
+@click.option("--as-plant", is_flag=True, help="Run a model as the plant: sensor in, drive out.")
+@click.option("--out", "-o", type=FILE, help="Default: run.csv, numbered if that exists.")
+@click.option("--plot", type=FILE, help="Also draw the run, as PNG, SVG or PDF.")
+def run(file: Path | None, port: str | None, rig: Path | None, **given: Any) -> Outcome:
+    """Run the controller in FILE, or the one stored on the board, and watch it.
+
+    While it runs, type a new setpoint, or the name of another controller's file, and Enter.
+    """
+    import plantfit
+    from plantfit.cli.typed import with_typing
+
+    path = given["out"] or unused("run.csv")
+    job = _job(file, given)
+    open_ended = not any(given[key] for key in ("duration", "steps", "profile", "track"))
+    with plantfit.connect(port, rig, speed=open_ended) as board:
+        if given["detach"]:
+            job(board, detach=True)
+            return Outcome(
+                {"running": True}, "The board runs alone now. `plantfit stop` ends that."
+            )
+        if open_ended:
+            say("Running until Ctrl-C.")
+        ending = to_the_end(lambda watch: job(board, out=path, watch=with_typing(watch)))
+    result = plantfit.judge(ending.record)
+    if given["plot"]:
+        plantfit.plot(ending.record).savefig(given["plot"])
+    text = "\n".join(filter(None, [str(result), ending.text(path)]))
+    return Outcome(ending.data(path) | asdict(result), text, failed=bool(ending.error))
+
+
+def _job(file: Path | None, given: dict[str, Any]) -> Any:
+    import plantfit
+    from plantfit.records.sequences import read_values
+
+    modes = [key for key in ("setpoint", "steps", "profile") if given[key] is not None]
+    modes += [key for key in ("track", "as_plant") if given[key]]
+    if len(modes) > 1:
+        raise plantfit.PlantfitError(
+            "Give just one of --setpoint, --steps, --profile, --track and --as-plant."
+        )
+    if (given["track"] or given["as_plant"]) and file is None:
+        raise plantfit.PlantfitError("Name the model's file.")
+    if given["track"] and given["detach"]:
+        raise plantfit.PlantfitError(
+            "Tracking is an experiment, so it cannot run without the host."
+        )
+    if given["trip"] is not None and not given["track"]:
+        raise plantfit.PlantfitError("For a controller, give --trip to `plantfit design`.")
+    length = {"duration": given["duration"]}
+    if given["track"]:
+        return lambda board, **rest: plantfit.track(
+            board, file, trip=given["trip"], **length, **rest
+        )
+    if given["as_plant"]:
+        return lambda board, **rest: plantfit.run_model(board, file, **length, **rest)
+    setpoint = (
+        read_values(given["profile"]) if given["profile"] else given["steps"] or given["setpoint"]
+    )
+    length |= {"setpoint": setpoint, "every": given["every"]}
+    return lambda board, **rest: plantfit.run(board, file, **length, **rest)

@@ -1,0 +1,159 @@
+"""A board that runs plantfit's firmware."""
+
+import json
+import struct
+from binascii import crc32
+from dataclasses import dataclass
+from typing import Any, Self
+
+import serial
+
+from plantfit import __version__
+from plantfit.device.link import Link, NoAnswer
+from plantfit.errors import BoardError, RigError
+from plantfit.rigs.rig import Rig, stored_rig
+from plantfit_wire import faults, messages
+
+# Ctrl-C, then Ctrl-B out of any raw REPL. A running server takes the Ctrl-C only as noise here.
+_START_SERVER = b"\r\x03\x03\r\x02import plantfit_board.server as _s; _s.main()\r"
+
+EXPLANATIONS = {
+    "sensor": "The reading left the sensor's valid range. Look for an open or shorted sensor.",
+    "limit": "The reading passed a limit of the rig or of the controller. Use less drive, or a "
+    "nearer setpoint.",
+    "speed": "The plant moved faster than limits.max_speed. Use less drive.",
+    "no_response": "The plant did not respond to the drive. Check its supply, and that the sensor "
+    "is attached and nothing is jammed; for a slow plant raise limits.response_time.",
+    "model_mismatch": "The plant stopped behaving like its model. Look for a jam or a loose sensor.",
+    "overrun": "A tick came too late. Use a longer period or a smaller model.",
+    "host_silent": "The host fell silent during the run. Check the cable and the host's load.",
+    "exception": "The firmware or a driver raised an exception. Check the rig's pins.",
+    "watchdog": "The board hung, and its watchdog reset it.",
+    "setpoint": "The setpoint was not a number.",
+}
+
+
+@dataclass(frozen=True)
+class Status:
+    """`jitter_us` and `cost_us` are the last run's; the cost is measured only by `check`."""
+
+    running: bool
+    standalone: bool
+    fault: str | None
+    samples: int
+    period_s: float | None
+    has_rig: bool
+    has_table: bool
+    problem: str
+    free_bytes: int
+    jitter_us: int
+    cost_us: int
+    board: dict[str, Any]
+
+
+class Board:
+    """Use it as a context manager, or `close()` it. A loop that is not standalone ends with it."""
+
+    def __init__(self, port: serial.SerialBase) -> None:
+        self.link = Link(port)
+        self.wanted_rig: Rig | None = None
+        try:
+            self.identity = self._greet()
+        except BaseException:
+            port.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.link.port.close()
+
+    def _greet(self) -> dict[str, Any]:
+        link = self.link
+        # An ESP32 may restart when its port opens, so the first wait is long. Only a board that
+        # shows no sign of serving is interrupted: that would end a standalone loop.
+        for patience in (1, 6, 8, 8):
+            try:
+                identity: dict[str, Any] = json.loads(link.request(messages.HELLO, tries=patience))
+                break
+            except NoAnswer:
+                if patience > 1 and b"no module named" not in link.chatter:
+                    link.write(_START_SERVER)
+                elif patience > 1:
+                    raise BoardError(
+                        "The board has no plantfit firmware. Run `plantfit flash`."
+                    ) from None
+        else:
+            raise BoardError(
+                f"No plantfit firmware answers on {link.port.name}. Check that it is the board's "
+                "port, then run `plantfit flash`."
+            )
+        if (identity.get("protocol"), identity.get("firmware")) != (messages.PROTOCOL, __version__):
+            raise BoardError(
+                f"The board has firmware {identity.get('firmware')} and this is plantfit "
+                f"{__version__}. Run `plantfit flash` to bring them in step."
+            )
+        return identity
+
+    def _report(self) -> dict[str, Any]:
+        report: dict[str, Any] = json.loads(self.link.request(messages.STATUS))
+        return report
+
+    def status(self) -> Status:
+        report = self._report()
+        return Status(
+            running=report["running"],
+            standalone=report["running"] and report["standalone"],
+            fault=faults.NAMES[report["fault"]] if report["fault"] else None,
+            samples=report["samples"],
+            period_s=report["period_us"] and report["period_us"] / 1e6,
+            has_rig=bool(report["rig"]),
+            has_table=report["table"],
+            problem=report["problem"],
+            free_bytes=report["free_bytes"],
+            jitter_us=report.get("jitter_us", 0),
+            cost_us=report.get("cost_us", 0),
+            board=self.identity,
+        )
+
+    def stop(self) -> Status:
+        """End any loop and clear a latched fault. Returns the status from before."""
+        before = self.status()
+        self.link.request(messages.STOP)
+        if before.has_rig:
+            self.link.request(messages.CLEAR)
+        return before
+
+    def rig(self) -> Rig:
+        """The rig in use. One given on connecting is first stored on the board, if it differs."""
+        self.wanted_rig = self.wanted_rig or self.stored_rig()
+        if self._report()["rig"] != self.wanted_rig.checksum:
+            self.upload(messages.STORE, self.wanted_rig.stored(), messages.RIG)
+        return self.wanted_rig
+
+    def stored_rig(self) -> Rig:
+        content = self.read(messages.RIG)
+        if not content:
+            raise RigError("The board has no rig. Write one with `plantfit init`, and edit it.")
+        return stored_rig(content)
+
+    def upload(self, action: int, content: bytes, what: int = messages.TABLE) -> None:
+        """Send `content` to the board's memory, then have it checked and stored, started or swapped."""
+        request = self.link.request
+        request(messages.BEGIN, struct.pack(messages.WORD, len(content)))
+        for at in range(0, len(content), messages.CHUNK_BYTES):
+            chunk = content[at : at + messages.CHUNK_BYTES]
+            request(messages.CHUNK, struct.pack(messages.WORD, at) + chunk)
+        request(action, struct.pack(messages.SEALED, what, crc32(content)))
+
+    def read(self, what: int) -> bytes:
+        content = b""
+        while chunk := self.link.request(
+            messages.READ, struct.pack(messages.SEALED, what, len(content))
+        ):
+            content += chunk
+        return content

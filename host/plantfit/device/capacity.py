@@ -1,0 +1,49 @@
+"""Whether a board can hold a table's period."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from plantfit.errors import RigError
+from plantfit.rigs import parts
+from plantfit.rigs.rig import Rig
+from plantfit.tables.table import Table
+from plantfit.units import time_text
+
+# Seconds on an RP2040 at 125 MHz. Other chips are taken to need as many cycles.
+_REFERENCE_HZ = 125e6
+_TICK = 16e-6
+_DRIVER_CALL = 6e-6
+_LOGGED_WORD = 0.4e-6
+_STREAMED_WORD = 2.0e-6
+_USABLE = 0.92
+SOFT_TIMER_PERIOD = 0.01
+
+
+def tick_seconds(identity: Mapping[str, Any], rig: Rig, linked: Table) -> float:
+    """The predicted worst-case cost of the whole tick on that board."""
+    conversions = getattr(rig.sensor, "oversample", 1)
+    by_register = "RP2040" in identity["machine"] or identity["platform"] == "emulator"
+    calls = conversions * (conversions > 1 or not by_register)
+    calls += len(rig.drive.pins) * (
+        not by_register or not isinstance(rig.drive, parts.Pwm | parts.Bridge)
+    )
+    logging = _LOGGED_WORD * linked.description["plan"]["channels"]
+    return float(
+        linked.description["linked_s"] + _TICK + _DRIVER_CALL * calls + logging
+    ) * _slowness(identity)
+
+
+def require_time(identity: Mapping[str, Any], rig: Rig, linked: Table) -> None:
+    streaming = _STREAMED_WORD * linked.description["plan"]["channels"] * _slowness(identity)
+    least = (tick_seconds(identity, rig, linked) + streaming) / _USABLE
+    if not identity["hard_timer"]:
+        least = max(least, SOFT_TIMER_PERIOD)
+    if linked.period < least:
+        raise RigError(
+            f"This board needs a period of at least {time_text(least)} for this table, not "
+            f"{time_text(linked.period)}. Use a longer period, or a model with fewer regions."
+        )
+
+
+def _slowness(identity: Mapping[str, Any]) -> float:
+    return float(_REFERENCE_HZ / (identity["clock_hz"] or _REFERENCE_HZ))

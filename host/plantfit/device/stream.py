@@ -1,0 +1,101 @@
+"""Receiving a running loop's samples, while showing the board that the host is alive."""
+
+import struct
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from plantfit.arrays import Floats
+from plantfit.device.link import Link, NoAnswer
+from plantfit.tables.scaling import Slot
+from plantfit_wire import faults, layout, messages
+
+_PING_SECONDS = 0.1
+_SILENT_READS = 40
+_ORDER = ("drive", "measured", "setpoint", "reference", "prediction", "dither")
+
+
+class Stream:
+    """Yields (index of the first sample, rows of `columns`), and empty rows while nothing comes.
+
+    It follows the link's last request, a START or a REPLAY, of the table so described.
+    """
+
+    def __init__(self, link: Link, description: Mapping[str, Any], first: int = 0) -> None:
+        self._link, self._tag = link, link.tag
+        self._channels = description["plan"]["channels"]
+        self._period = description["plan"]["period_us"] / 1e6
+        self._slots: dict[int, list[Slot]] = {}
+        ports = description["ports"]
+        logged = range(layout.MEASURED, layout.MEASURED + self._channels)
+        self.columns = [name for name in _ORDER if name in ports and ports[name][0] in logged]
+        self.expect(description)
+        self._first = first
+        self.count = 0  # Samples taken so far, those lost included
+        self.lost = 0
+        self.fault: str | None = None
+        self.finished = False
+
+    def expect(self, description: Mapping[str, Any]) -> None:
+        """Learn the scales of a table that is about to be swapped in."""
+        ports = description["ports"]
+        missing = [layout.MEASURED, float("nan"), 0.0, 0]
+        slots = [Slot(*ports.get(name, missing)) for name in self.columns]
+        self._slots[description["plan"]["stamp"]] = slots
+
+    def __iter__(self) -> Iterator[tuple[int, Floats]]:
+        link, nothing = self._link, np.empty((0, len(self.columns)))
+        pinged, pinged_count, silent = time.monotonic(), 0, 0
+        while not self.finished:
+            frame = link.unasked.popleft() if link.unasked else link.receive()
+            silent = 0 if frame else silent + 1
+            if silent > _SILENT_READS:
+                raise NoAnswer(
+                    "The board fell silent during the run. It may have reset; check its supply."
+                )
+            if silent > 5:
+                link.resynchronise()
+            passed = max(time.monotonic() - pinged, (self.count - pinged_count) * self._period)
+            if frame is None or passed >= _PING_SECONDS:
+                link.send(messages.PING)
+                pinged, pinged_count = time.monotonic(), self.count
+            if frame is None:
+                yield self.count, nothing
+            elif frame.kind == messages.SAMPLES and frame.tag == self._tag:
+                yield self._samples(frame.payload)
+            elif frame.kind == messages.PROGRESS:
+                self._progress(frame.tag, frame.payload)
+
+    def _ahead(self, counter: int) -> int:
+        """How far a wrapping sample counter is past the samples accounted for; negative if behind."""
+        half = (messages.COUNT_MASK + 1) // 2
+        return ((counter - self._first - self.count + half) & messages.COUNT_MASK) - half
+
+    def _samples(self, payload: bytes) -> tuple[int, Floats]:
+        words = np.frombuffer(payload, "<u4", offset=4).reshape(-1, self._channels)
+        ahead = self._ahead(struct.unpack_from(messages.WORD, payload)[0])
+        words, gap = words[max(0, -ahead) :], max(0, ahead)
+        first = self.count + gap
+        self.lost += gap
+        self.count = first + len(words)
+        rows = np.full((len(words), len(self.columns)), np.nan)
+        for stamp, slots in self._slots.items():
+            stamped = self._channels > layout.STAMP - layout.MEASURED
+            own = words[:, layout.STAMP - layout.MEASURED] == stamp if stamped else slice(None)
+            places, origins, scales, _ = zip(*slots, strict=True)
+            rows[own] = words[own][:, np.subtract(places, layout.MEASURED)] * scales + origins
+        return first, rows
+
+    def _progress(self, tag: int, payload: bytes) -> None:
+        busy, fault, taken = struct.unpack(messages.PROGRESS_FIELDS, payload)
+        if tag != self._tag:
+            if self.count:
+                raise NoAnswer("The board was reset during the run. Check its supply.")
+        elif not busy:
+            missing = max(0, self._ahead(taken))
+            self.lost += missing
+            self.count += missing
+            self.fault = faults.NAMES[fault] if fault else None
+            self.finished = True

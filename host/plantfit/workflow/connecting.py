@@ -1,0 +1,82 @@
+"""Reaching a board by name."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import serial
+
+from plantfit.device.board import Board, Status
+from plantfit.device.ports import find_port, open_port
+from plantfit.rigs.rig import DEFAULT_FILE, Rig, load_rig
+from plantfit.storage import PathLike
+
+if TYPE_CHECKING:
+    from plantfit.emulator.plant import Plant
+
+Where: TypeAlias = "Board | serial.SerialBase | Plant | str | None"
+RigLike: TypeAlias = Rig | PathLike | None
+_EMULATOR = "emulator:"
+
+
+def find_rig(rig: RigLike) -> Rig | None:
+    """The rig given, or else rig.toml in the current folder, if there is one."""
+    if rig is None:
+        return load_rig(DEFAULT_FILE) if Path(DEFAULT_FILE).is_file() else None
+    return rig if isinstance(rig, Rig) else load_rig(rig)
+
+
+def connect(port: Where = None, rig: RigLike = None, speed: float = 0) -> Board:
+    """Open a device, a pyserial URL, "emulator:PLANT" or a `Plant`; by default, the lone board.
+
+    The rig is `rig`, or else rig.toml, or else the one that the board has stored. `speed` paces an
+    emulated board: 1 is real time, and 0 is as quick as can be.
+    """
+    if isinstance(port, Board):
+        port.wanted_rig = port.wanted_rig if rig is None else find_rig(rig)
+        return port
+    chosen = find_rig(rig)
+    if port is None or (isinstance(port, str) and not port.startswith(_EMULATOR)):
+        port = open_port(port or find_port())
+    elif not isinstance(port, serial.SerialBase):
+        from plantfit.emulator.choosing import emulate
+
+        plant = port.removeprefix(_EMULATOR) if isinstance(port, str) else port
+        port = emulate(plant, chosen, keep=True, speed=speed)
+    board = Board(port)
+    board.wanted_rig = chosen
+    return board
+
+
+@contextmanager
+def opened(where: Where, rig: RigLike = None) -> Iterator[Board]:
+    """A board for one job. One that the caller had open stays open."""
+    board = connect(where, rig)
+    try:
+        yield board
+    finally:
+        if board is not where:
+            board.close()
+
+
+@contextmanager
+def _regardless_of_rig(where: Where) -> Iterator[Board]:
+    """A mistake in rig.toml must not stand between a user and a running heater."""
+    if where is None or (isinstance(where, str) and not where.startswith(_EMULATOR)):
+        with Board(open_port(where or find_port())) as board:
+            yield board
+    else:
+        with opened(where) as board:
+            yield board
+
+
+def status(board: Where = None) -> Status:
+    with _regardless_of_rig(board) as reached:
+        return reached.status()
+
+
+def stop(board: Where = None) -> Status:
+    """End any loop, make the output safe and clear a latched fault. Returns the status before."""
+    with _regardless_of_rig(board) as reached:
+        return reached.stop()

@@ -1,0 +1,107 @@
+"""Exciting a plant and logging it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TypeAlias
+
+from plantfit.blocks.excitations import Excitation
+from plantfit.errors import RigError
+from plantfit.records.record import Record
+from plantfit.rigs.rig import Rig
+from plantfit.storage import PathLike
+from plantfit.tables.checked import Compilable, compile_table
+from plantfit.tables.linking import Plan, board_period, open_loop
+from plantfit.units import hertz, seconds
+from plantfit.workflow.connecting import RigLike, Where, opened
+from plantfit.workflow.session import MOST_KEPT, Session, Watch
+
+Time: TypeAlias = str | float | None
+_SAMPLES = 2000
+_HOLD = 10
+
+
+def record(
+    board: Where = None,
+    *,
+    signal: str | None = None,
+    period: Time = None,
+    duration: Time = None,
+    samples: int | None = None,
+    centre: float | None = None,
+    amplitude: float | None = None,
+    hold: Time = None,
+    seed: int = 1,
+    band: Sequence[str | float] | None = None,
+    values: Sequence[float] | None = None,
+    under: Compilable | None = None,
+    setpoint: float | None = None,
+    rig: RigLike = None,
+    out: PathLike | None = None,
+    watch: Watch | None = None,
+) -> Record:
+    """Play a test signal on the board and return what was measured.
+
+    What is not given comes from the rig's [experiment]. Times are seconds, or text such as "10ms".
+    `band` is the one frequency of a sine, or the two ends of a chirp or multisine. `values` plays
+    that sequence. With `under`, that controller holds `setpoint` and the signal is its dither.
+    `out` is written as samples arrive. A fault raises FaultError, which holds the record so far.
+    """
+    with opened(board, rig) as reached:
+        wired = reached.rig()
+        usual = wired.experiment
+        if under is None:
+            table = open_loop(wired, board_period(seconds(period or wired.period)))
+        else:
+            table = compile_table(under)
+            if "dither" not in table.ports or period is not None:
+                raise RigError("To record under control, give a controller, and no period.")
+        if table.kind != "controller":
+            centre, amplitude = levels(wired, centre, amplitude)
+        elif setpoint is None:
+            raise RigError("To record under control, give the --setpoint to hold.")
+        else:
+            centre = centre or 0.0
+            amplitude = levels(wired, None, None)[1] / 2 if amplitude is None else amplitude
+        step = table.period
+        hold = hold or (step if values is not None else usual.hold or _HOLD * step)
+        ticks = max(1, round(seconds(hold) / step))
+        if samples is None and duration is None and values is not None:
+            samples = len(values) * ticks
+        if samples is None:
+            samples = round(seconds(duration or usual.duration or _SAMPLES * step) / step)
+        if not 1 <= samples <= MOST_KEPT:
+            raise RigError(
+                f"A recording has 1 to {MOST_KEPT:,} samples, not {samples:,}. "
+                "Change its duration or its period."
+            )
+        excitation = Excitation(
+            "sequence" if values is not None else signal or usual.signal,
+            centre,
+            amplitude,
+            samples,
+            ticks,
+            seed,
+            (hertz(band[0]), hertz(band[-1])) if band else None,
+            () if values is None else [float(value) for value in values],
+        )
+        described = {key: value for key, value in asdict(excitation).items() if key != "values"}
+        plan = Plan(samples, setpoint, dither=excitation)
+        return Session(reached, table, plan, {"excitation": described}).complete(out, watch)
+
+
+def levels(rig: Rig, centre: float | None, amplitude: float | None) -> tuple[float, float]:
+    """A signal's centre and amplitude. By default it uses half of the drive, next to the safe value."""
+    low, high = rig.drive.limits
+    rest = min(high, max(low, rig.drive.safe_value))
+    if centre is None:
+        centre = rig.experiment.centre
+    if centre is None:
+        centre = rest if low < rest < high else rest + (low + high - 2 * rest) / 4
+    if amplitude is None:
+        room = min(centre - low, high - centre)
+        amplitude = min(room, rig.experiment.amplitude or (high - low) / 4)
+        if amplitude <= 0:
+            raise RigError(
+                f"A signal centred on {centre:g} has no room within {low:g} to {high:g}."
+            )
+    return centre, amplitude

@@ -1,0 +1,116 @@
+"""Running a controller, a model beside its plant, or a model as the plant."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from plantfit.blocks.excitations import Excitation
+from plantfit.control.controller import Controller
+from plantfit.control.tracking import tracking_program
+from plantfit.errors import RigError
+from plantfit.models.model import Model
+from plantfit.records.record import Record
+from plantfit.storage import PathLike
+from plantfit.tables.checked import Compilable, compile_table, loaded
+from plantfit.tables.linking import Plan
+from plantfit.tables.table import Table
+from plantfit.units import seconds
+from plantfit.workflow.connecting import RigLike, Where, opened
+from plantfit.workflow.recording import Time, record
+from plantfit.workflow.session import Session, Watch, start
+from plantfit.workflow.transfers import download
+
+_SETTLING_TIMES_A_STEP = 3
+
+
+def run(
+    board: Where = None,
+    controller: Compilable | None = None,
+    *,
+    setpoint: float | Sequence[float] | None = None,
+    every: Time = None,
+    duration: Time = None,
+    detach: bool = False,
+    rig: RigLike = None,
+    out: PathLike | None = None,
+    watch: Watch | None = None,
+) -> Record | None:
+    """Close the loop on the board with `controller`, or with the table that it has stored.
+
+    Several setpoints, as steps or a profile, follow one another `every` so often. One setpoint with
+    no `duration` is held until Ctrl-C, or until `watch` stops it. With `detach` the board carries
+    on alone, under its watchdog, and nothing is returned.
+    """
+    with opened(board, rig) as reached:
+        source = download(reached) if controller is None else loaded(controller)
+        if isinstance(source, Model) or (isinstance(source, Table) and source.kind != "controller"):
+            raise RigError(
+                "That is a model, not a controller. Make one with `plantfit design`, or run the "
+                "model beside its plant with --track, or in its place with --as-plant."
+            )
+        table = compile_table(source)
+        plan = _plan(table, setpoint, every, duration)
+        if detach:
+            start(reached, table, replace(plan, standalone=True))
+            return None
+        design = source.summary() if isinstance(source, Controller) else None
+        info: dict[str, Any] = {"design": design, "asked": table.description.get("design")}
+        return Session(reached, table, plan, info).complete(out, watch)
+
+
+def _plan(
+    table: Table, setpoint: float | Sequence[float] | None, every: Time, duration: Time
+) -> Plan:
+    samples = max(1, round(seconds(duration) / table.period)) if duration else 0
+    if setpoint is None:
+        setpoint = table.description.get("plan", {}).get("setpoint")
+    if setpoint is None:
+        raise RigError("Say where the plant should go: --setpoint VALUE, or --steps A,B,C.")
+    if isinstance(setpoint, int | float):
+        return Plan(samples, float(setpoint))
+    settling = table.description.get("design", {}).get("settling")
+    if not (every or samples or settling):
+        raise RigError("Say how long each setpoint lasts, with --every.")
+    values = [float(value) for value in setpoint]
+    if every or not samples:
+        hold = round(seconds(every or _SETTLING_TIMES_A_STEP * settling) / table.period)
+    else:
+        hold = samples // max(1, len(values))
+    profile = Excitation("sequence", 0, 0, samples, max(1, hold), values=values)
+    return Plan(samples or profile.hold * len(values), profile=profile)
+
+
+def run_model(
+    board: Where,
+    model: Compilable,
+    *,
+    duration: Time = None,
+    detach: bool = False,
+    rig: RigLike = None,
+    out: PathLike | None = None,
+    watch: Watch | None = None,
+) -> Record | None:
+    """Let the board be the plant: the sensor is the model's input, and the drive its output."""
+    table = compile_table(model)
+    if table.kind != "model":
+        raise RigError(
+            "Only a model can stand in for its plant. Give the file from `plantfit fit`."
+        )
+    plan = Plan(max(1, round(seconds(duration) / table.period)) if duration else 0)
+    with opened(board, rig) as reached:
+        if detach:
+            start(reached, table, replace(plan, standalone=True))
+            return None
+        return Session(reached, table, plan, {}).complete(out, watch)
+
+
+def track(board: Where, model: Compilable, *, trip: float | None = None, **signal: Any) -> Record:
+    """Excite the plant as `record` does, with the model running beside it on the board.
+
+    The record's "prediction" is the model's. A residual beyond `trip` is a fault.
+    """
+    source = loaded(model)
+    source = source.model if isinstance(source, Controller) else source
+    if not isinstance(source, Model):
+        raise RigError("Tracking needs a model. Give the file from `plantfit fit`.")
+    return record(board, under=tracking_program(source, trip), **signal)

@@ -1,0 +1,202 @@
+"""One run of a table on a board, from its start to its record."""
+
+import struct
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from plantfit.arrays import Floats
+from plantfit.device.board import EXPLANATIONS, Board
+from plantfit.device.capacity import require_time
+from plantfit.device.stream import Stream
+from plantfit.errors import BoardError, RigError
+from plantfit.records.record import Channel, Record
+from plantfit.records.recording import RecordWriter
+from plantfit.rigs.rig import Rig
+from plantfit.storage import PathLike
+from plantfit.tables.checked import Compilable, compile_table
+from plantfit.tables.linking import Plan, check_setpoints, link
+from plantfit.tables.table import Table
+from plantfit_wire import messages
+
+MOST_KEPT = 10_000_000  # Samples held in memory; a longer run's file still has them all.
+Watch: TypeAlias = Callable[["Session"], object]
+
+
+class FaultError(BoardError):
+    """The board ended the run. `record` holds the samples until then."""
+
+    def __init__(self, fault: str, record: Record) -> None:
+        super().__init__(
+            f"The board stopped with the fault '{fault}' after {len(record):,} samples, and the "
+            f"output is safe. {EXPLANATIONS[fault]} `plantfit stop` clears the fault."
+        )
+        self.fault, self.record = fault, record
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C ended the run. `record` holds the samples until then."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+
+
+def prepared(board: Board, table: Table, plan: Plan) -> Table:
+    """A table linked to the board's rig, if the board can hold its period."""
+    rig = board.rig()
+    linked = link(table, rig, plan)
+    require_time(board.identity, rig, linked)
+    return linked
+
+
+def start(board: Board, table: Table, plan: Plan) -> Table:
+    """Returns the linked table."""
+    linked = prepared(board, table, plan)
+    board.link.unasked.clear()
+    board.upload(messages.START, linked.content)
+    return linked
+
+
+class Session:
+    """What a `watch` function is given, many times a second: the run so far, and its controls."""
+
+    def __init__(self, board: Board, table: Table, plan: Plan, info: Mapping[str, Any]) -> None:
+        self._board, self._table, self._plan = board, table, plan
+        self._rig = rig = board.rig()
+        self.input, self.output = _channels(rig)
+        self.period, self.total = table.period, plan.samples
+        self._chunks: deque[tuple[int, Floats]] = deque()
+        self._setpoint = plan.setpoint
+        self._info = {**record_info(rig, table.kind, table.period), **info}
+        self._info["board"] = board.identity["machine"]
+        logged = ["setpoint", "reference", "prediction"] + ["dither"] * bool(plan.dither)
+        self.columns = ["drive", "measured", *(name for name in logged if name in table.ports)]
+        self._stream: Stream
+
+    @property
+    def count(self) -> int:
+        return self._stream.count
+
+    @property
+    def lost(self) -> int:
+        return self._stream.lost
+
+    @property
+    def fault(self) -> str | None:
+        return self._stream.fault
+
+    @property
+    def finished(self) -> bool:
+        return self._stream.finished
+
+    def recent(self, samples: int) -> Floats:
+        """The last rows received, as `columns` names them."""
+        taken, count = [np.empty((0, len(self.columns)))], 0
+        for _, rows in reversed(self._chunks):
+            if count >= samples:
+                break
+            taken.append(rows)
+            count += len(rows)
+        return np.concatenate(taken[::-1])[-samples:]
+
+    def set(self, setpoint: float) -> None:
+        check_setpoints(self._table, self._rig, (setpoint, setpoint))
+        word = self._table.ports["setpoint"].word(setpoint)
+        self._board.link.request(messages.SET, struct.pack(messages.WORD, word))
+        self._setpoint = setpoint
+
+    def swap(self, controller: Compilable) -> None:
+        """Put another controller in charge between two ticks, without a bump."""
+        if self._plan.profile:
+            raise RigError("A run that plays steps or a profile cannot swap its controller.")
+        table = compile_table(controller)
+        plan = replace(self._plan, setpoint=self._setpoint, stamp=self._plan.stamp + 1)
+        linked = prepared(self._board, table, plan)
+        self._stream.expect(linked.description)
+        self._board.upload(messages.SWAP, linked.content)
+        self._table, self._plan = table, plan
+
+    def stop(self) -> None:
+        self._board.link.request(messages.STOP)
+
+    def complete(self, out: PathLike | None = None, watch: Watch | None = None) -> Record:
+        """Start, and receive until the end. However that comes, the loop is stopped."""
+        linked = start(self._board, self._table, self._plan)
+        self._stream = Stream(self._board.link, linked.description)
+        with ExitStack() as stack:
+            writer = None
+            stack.callback(self._give_up)
+            if out is not None:
+                channels = self.period, self.input, self.output, self.columns[2:]
+                writer = stack.enter_context(RecordWriter(out, *channels, self._info))
+                stack.callback(lambda: writer.note(self._outcome()))
+            try:
+                for first, rows in self._stream:
+                    if len(rows):
+                        self._keep(first, rows)
+                        if writer:
+                            writer.append(first, rows)
+                    if watch:
+                        watch(self)
+            except KeyboardInterrupt:
+                self._give_up()
+                raise Interrupted(self._record()) from None
+        if watch:
+            watch(self)
+        if self.fault:
+            raise FaultError(self.fault, self._record())
+        return self._record()
+
+    def _give_up(self) -> None:
+        if not self.finished:
+            with suppress(BoardError):  # Without a link, the board's lease ends the run.
+                self._board.link.request(messages.STOP, tries=2)
+
+    def _keep(self, first: int, rows: Floats) -> None:
+        self._chunks.append((first, rows))
+        while first - self._chunks[0][0] > MOST_KEPT:
+            self._chunks.popleft()
+
+    def _outcome(self) -> dict[str, Any]:
+        return {"fault": self.fault, "samples_lost": self.lost}
+
+    def _record(self) -> Record:
+        info = self._info | self._outcome()
+        return gathered(list(self._chunks), self.columns, self.period, self._rig, info)
+
+
+def _channels(rig: Rig) -> tuple[Channel, Channel]:
+    return Channel(rig.drive.name, rig.drive.unit), Channel(rig.sensor.name, rig.sensor.unit)
+
+
+def record_info(rig: Rig, kind: str, period: float) -> dict[str, Any]:
+    """What the rig knows that helps a fit."""
+    return {
+        "kind": kind,
+        "closed_loop": kind == "controller",
+        "input_limits": list(rig.drive.limits),
+        "sensor_limits": list(rig.sensor_range(period)),
+        "resolution": rig.resolution(period),
+        "motion": rig.motion,
+        "rest_input": rig.drive.safe_value,
+    }
+
+
+def gathered(
+    chunks: list[tuple[int, Floats]],
+    columns: list[str],
+    period: float,
+    rig: Rig,
+    info: Mapping[str, Any],
+) -> Record:
+    """A stream's chunks as one record, with NaN where samples were lost."""
+    start, end = (chunks[0][0], chunks[-1][0] + len(chunks[-1][1])) if chunks else (0, 0)
+    values = np.full((end - start, len(columns)), np.nan)
+    for first, rows in chunks:
+        values[first - start : first - start + len(rows)] = rows
+    u, y, *others = values.T
+    return Record(u, y, period, *_channels(rig), dict(zip(columns[2:], others, strict=True)), info)

@@ -1,0 +1,94 @@
+"""Repeating an experiment over periods, amplitudes or frequencies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plantfit.arrays import Floats
+from plantfit.errors import FitError, RigError
+from plantfit.identify.fitting import fit
+from plantfit.identify.holdout import cut
+from plantfit.identify.spectra import sine_response
+from plantfit.records.record import Record
+from plantfit.units import hertz, seconds
+from plantfit.workflow.connecting import RigLike, Where, opened
+from plantfit.workflow.recording import Time, record
+from plantfit.workflow.session import Watch
+
+_CYCLES = 4
+
+
+@dataclass(frozen=True)
+class SweepPoint:
+    """`a` and `b` are ARX coefficients as lfilter takes them, or NaN where `problem` says why not."""
+
+    period: float
+    amplitude: float
+    a: Floats
+    b: Floats
+    record: Record
+    problem: str = ""
+
+
+def sweep(
+    board: Where,
+    periods: Sequence[str | float],
+    amplitudes: Sequence[float | None] = (None,),
+    *,
+    samples: int = 42,
+    order: int = 2,
+    centre: float | None = None,
+    seed: int = 1,
+    rig: RigLike = None,
+    watch: Watch | None = None,
+) -> list[SweepPoint]:
+    """Kapucu and Baysec's experiment: a PRBS that may switch at every sample, then least squares."""
+    if order < 1 or samples < 2 * (2 * order + 2):
+        raise RigError(f"A sweep of order {order} needs an order of 1 or more, and more samples.")
+    points, times = [], [seconds(period) for period in periods]
+    with opened(board, rig) as reached:
+        for amplitude in amplitudes:
+            for period in times:
+                settings: dict[str, Any] = {"centre": centre, "amplitude": amplitude, "seed": seed}
+                settings |= {"period": period, "hold": period, "samples": samples + order}
+                points.append(
+                    _point(record(reached, signal="prbs", watch=watch, **settings), order)
+                )
+    return points
+
+
+def _point(run: Record, order: int) -> SweepPoint:
+    signal = run.info["excitation"]
+    try:
+        arx = fit(run, method="arx", na=order, nb=order + 1, delay=0, offset=bool(signal["centre"]))
+    except FitError as error:
+        unknown = np.full(order + 1, np.nan)
+        return SweepPoint(run.period, signal["amplitude"], unknown, unknown, run, str(error))
+    return SweepPoint(run.period, signal["amplitude"], arx.a, arx.b, run)
+
+
+def stepped_sine(
+    board: Where,
+    frequencies: Sequence[str | float],
+    *,
+    settle: Time = None,
+    rig: RigLike = None,
+    **settings: Any,
+) -> list[tuple[float, complex]]:
+    """The plant's complex gain at each frequency in hertz, from one sine after another.
+
+    Each is measured over four cycles or more, after `settle` (by default 20 holds of the rig's
+    experiment) has let the transient die. `settings` go to `record`.
+    """
+    found = []
+    with opened(board, rig) as reached:
+        wired = reached.rig()
+        wait = seconds(settle or 20 * seconds(wired.experiment.hold or 10 * seconds(wired.period)))
+        for frequency in [hertz(each) for each in frequencies]:
+            duration = wait + max(_CYCLES / frequency, wait)
+            run = record(reached, signal="sine", band=[frequency], duration=duration, **settings)
+            steady = cut(run, round(wait / run.period), len(run))
+            found.append((frequency, sine_response(steady, frequency)))
+    return found
