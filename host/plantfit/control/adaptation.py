@@ -1,77 +1,103 @@
-"""Feedback-error learning: whatever the feedback has to add in a move, the feedforward lacked.
+"""Learning what the feedforward lacks, from what the feedback adds and what it leaves undone.
 
 Two bounded gains scale the feedforward's part for inertia and its part for losses. A heavier load
 moves the first, and a weaker supply both. The feedback loop is never touched, so its margins hold.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from plantfit.blocks.affine import Affine, Expression, Signal, affine
-from plantfit.control.ports import Ports
+import numpy as np
+
+from plantfit.blocks.affine import Affine, Expression, Signal, dot
+from plantfit.blocks.program import Program
+from plantfit.control.chains import Filter
+from plantfit.control.feedback_rows import FeedbackRows
+from plantfit.control.transfer import Transfer, coefficients, monic
 from plantfit.models.tree import Split
 
 _BOUNDS = (-0.6, 2.0)
+_RATE = 4.0
+_HOLD_RATE = 1.0
+_FILTER_SPEED = 4.0
+_FORGETTING = 0.25
+# Shares of the drive's span
 _FULL_SPEED_FROM = 0.02
 _SATURATED_BY = 0.005
-_RATE = 2.0
-
-
-@dataclass(frozen=True)
-class Pace:
-    """The drive's span, the slower of the response and the feedback (a tick), and the lag."""
-
-    drive: float
-    rate: float
-    lag: int
 
 
 class Adaptation:
-    def __init__(self, ports: Ports, pace: Pace) -> None:
-        self._ports, self._program, self._pace = ports, ports.program, pace
-        self._inertia = self._program.port("inertia gain", *_BOUNDS)
-        self._losses = self._program.port("losses gain", *_BOUNDS)
-        self._lightness = self._program.signal("lightness", 0.25, 3.0, initial=1.0)
+    """`drives` is the drive's span, and `rate` the response's speed in radians a tick."""
+
+    def __init__(self, program: Program, plant: Transfer, drives: float, rate: float) -> None:
+        self._program, self._plant, self._drives = program, plant, drives
+        self._rate = min(rate, 1 / (plant.lag + _FILTER_SPEED))
+        self._inertia = program.port("inertia gain", *_BOUNDS)
+        self._losses = program.port("losses gain", *_BOUNDS)
+        self._parts: list[tuple[Signal, Signal, float]] = []
 
     def felt(self, cut: Expression) -> Signal:
         """The push that the model loses with this much of the drive: less, if it is heavier."""
-        program, lightness = self._program, self._lightness
+        program = self._program
         # Newton's iteration keeps lightness at 1 / (1 + gain) without a division.
+        lightness = program.signal("lightness", 0.0, 3.0, initial=1.0)
         surplus = program.product("surplus", lightness, self._inertia)
         program.set({lightness: lightness + (1 - lightness - surplus) * 0.3})
-        return program.product("felt cut", lightness, program.let("whole cut", cut))
+        self._cut = program.let("whole cut", cut)
+        return program.product("felt cut", lightness, self._cut)
 
-    def extra(self, inertial: Affine, losses: Affine, steady: bool) -> Affine:
-        """What to add to the feedforward. With `steady`, `losses` is the change of a hold."""
-        program, most = self._program, 2 * self._pace.drive
-        self._parts = [
-            program.let("inertial", inertial),
-            program.let("losses", losses, (-most, most)),
-        ]
-        added: Expression = program.product("more losses", self._losses, self._parts[1])
-        if steady:
-            # Summing the changes keeps a new gain from moving the drive at rest.
-            total = program.signal("more hold", -most, most)
-            recent = program.signal("recent hold", -most, most)
-            program.set({total: total + added, recent: self._faded(recent) + self._parts[1]})
-            added, self._parts[1] = total, recent
-        return program.product("more inertial", self._inertia, self._parts[0]) + added
+    def extra(self, states: Sequence[Signal], push: Signal, holds: bool) -> Affine:
+        """What to add to the feedforward. A plant that `holds` needs drive to stand still."""
+        program, gain, most = self._program, self._plant.numerator[0], 2 * self._drives
+        terms, first = np.divide(self._plant.denominator, gain), 1 if holds else 2
+        inertial = program.let("inertial", push + dot(terms[first:-1], states[first:]))
+        added = program.product("more inertial", self._inertia, inertial).as_affine()
+        self._parts.append((self._inertia, inertial, _RATE))
+        if len(states) < first:
+            return added
+        speed = states[1].as_affine() if len(states) > 1 else push * gain
+        losses = program.let("losses", speed * terms[first - 1], (-most, most))
+        more = program.product("more losses", self._losses, losses)
+        if not holds:
+            self._parts.append((self._losses, losses, _RATE))
+            return added + more
+        # Here `losses` is the hold's change. Summing it keeps a new gain from moving a held drive.
+        total, recent = (program.signal(name, -most, most) for name in ("more hold", "recent hold"))
+        fading = recent * (_FORGETTING * self._rate)
+        program.set({total: total + more, recent: recent + losses - fading})
+        self._parts.append((self._losses, recent, _HOLD_RATE))
+        return added + total
 
-    def learn(self, effort: Affine, integral: Signal, cut: Affine) -> None:
-        """Move each gain with the feedback's recent change, signed by that gain's part."""
-        program, pace = self._program, self._pace
-        usual = program.signal("usual effort", integral.low, integral.high)
-        surprise = program.let("surprise", effort - usual, (-pace.drive / 4, pace.drive / 4))
-        calm = program.signal("ticks since saturation", 0, 2 * (pace.lag + 1 / pace.rate))
-        edge = _FULL_SPEED_FROM * pace.drive
-        rows = {usual: usual + surprise * (pace.rate / 4)}
-        for gain, part in zip((self._inertia, self._losses), self._parts, strict=True):
-            sign = program.let(f"{part.name} sign", part / edge, (-1.0, 1.0))
-            lesson = program.product("lesson", program.delay("late sign", sign, pace.lag), surprise)
-            rows[gain] = gain + lesson * (_RATE * pace.rate / pace.drive)
-        waiting = {usual: affine(effort), calm: calm + 1}
-        free = Split(calm, pace.lag + 1.5, 0.0, waiting, rows)
-        least, stuck = _SATURATED_BY * pace.drive, {calm: 0.0}
-        program.set(Split(cut, -least, 0.0, stuck, Split(cut, least, 0.0, free, stuck)))
+    def learn(self, feedback: FeedbackRows) -> None:
+        """Move each gain with the recent change in the missing drive, signed by that gain's part.
 
-    def _faded(self, signal: Signal) -> Affine:
-        return signal * (1 - self._pace.rate / 4)
+        The missing drive is the feedback's effort plus the drive that would undo the error.
+        """
+        program, plant, drives, rate = self._program, self._plant, self._drives, self._rate
+        poles = coefficients(monic([np.expm1(-_FILTER_SPEED * rate)] * plant.order))
+        smoothed = Filter(program, "smoothed error", poles, feedback.error)
+        undoing = np.multiply(plant.denominator, poles[0] / plant.numerator[0])
+        within = (-4 * drives, 4 * drives)
+
+        def late(name: str, value: Expression) -> Signal:
+            """As late as the error shows it, through the plant's delay and that filter."""
+            lagging = program.signal(f"lagging {name}", *within)
+            program.set({lagging: lagging + (value - lagging) * (poles[0] / poles[1])})
+            return program.delay(f"late {name}", lagging, plant.lag)
+
+        effort = late("effort", feedback.effort)
+        missing = program.let("missing", effort + smoothed.output(undoing.tolist()), within)
+        program.set(smoothed.advance())
+        usual = program.signal("usually missing", *within)
+        surprise = program.let("surprise", missing - usual, (-drives / 2, drives / 2))
+        rows = {usual: usual + surprise * (_FORGETTING * rate)}
+        for gain, part, speed in self._parts:
+            scaled = late(part.name, part) / (_FULL_SPEED_FROM * drives)
+            lesson = program.product("lesson", program.let("sign", scaled, (-1, 1)), surprise)
+            rows[gain] = gain + lesson * (speed * rate / drives)
+
+        # Nothing is learnt in saturation, or until the filters have taken in the first tick.
+        wait = plant.lag + 3 * poles[1] / poles[0]
+        age = program.signal("age", 0, wait + 2)
+        free = Split(age, wait, 0.0, {usual: missing, age: age + 1}, rows)
+        cut, least = self._cut, _SATURATED_BY * drives
+        program.set(Split(cut, -least, 0.0, {}, Split(cut, least, 0.0, free, {})))

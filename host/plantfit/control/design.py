@@ -240,8 +240,7 @@ class _Designer:
 
     def _largest_step(self, response: Response, ticks: float) -> float:
         """The largest step up from the middle of the range that meets no limit of the drive."""
-        curve = self.inverse.curve
-        low, high = self.asked.limits if curve is None else (curve.y[0], curve.y[-1])
+        low, high = self.inverse.effective(self.asked.limits)
         hold, slope = self.inverse.at_rest(self.middle)
         drive = whole_step(response.drive(self.plant))[0] * slope
         # The step is centred on the middle, so it starts from a hold half its last value away.

@@ -38,6 +38,10 @@ class Inverse:
     tree: InverseTree
     curve: Curve | None = None
 
+    def effective(self, limits: tuple[float, float]) -> tuple[float, float]:
+        """The effective drive at the limits that the inverse was made for."""
+        return limits if self.curve is None else (self.curve.y[0], self.curve.y[-1])
+
     def at_rest(self, output: float) -> tuple[float, float]:
         """The effective drive that holds this output, and its slope by the push."""
         blend = list(weighted(self.tree, lambda on: on[0] * output))
@@ -105,7 +109,8 @@ class _Base:
             inverse = np.linalg.inv(system)
         except np.linalg.LinAlgError:
             inverse = np.full_like(system, np.nan)
-        if self.plant.numerator[0] == 0 or not np.isfinite(inverse).all():
+        blocks_rest = not self.plant.numerator[0] or (abs(self.plant.zeros) < 1e-9).any()
+        if blocks_rest or not np.isfinite(inverse).all():
             raise DesignError(
                 "In this model a steady input has no lasting effect on the output, so no "
                 "controller can hold a setpoint. Check that the right columns were fitted."

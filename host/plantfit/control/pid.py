@@ -7,7 +7,7 @@ import numpy as np
 from plantfit.blocks.affine import Affine, affine
 from plantfit.blocks.program import Program
 from plantfit.control.controller import Controller
-from plantfit.control.law import FeedbackRows
+from plantfit.control.feedback_rows import FeedbackRows
 from plantfit.control.margins import Loop, frequency_grid
 from plantfit.control.ports import Ports
 from plantfit.control.specification import span
@@ -21,7 +21,7 @@ _AT_REST = 1e-3
 
 @dataclass(frozen=True)
 class Pid:
-    """kp + ki / s + kd s / (filter_time s + 1), on the reference model's output less the plant's."""
+    """kp + ki / s + kd s / (filter_time s + 1), on the reference less the output."""
 
     kp: float
     ki: float
@@ -87,11 +87,10 @@ def pid_program(
     asked, period = controller.specification, controller.period
     shape = controller.response.reference
     program = Program(period)
-    ports = Ports(program, asked, controller.extent.working)
-    ports.prepare_delays(shape.lag)
+    ports = Ports(program, asked, controller.extent.working, shape.lag)
     model = ports.reference_model(shape)
     law = (pid or matching_pid(controller)).law(period)
-    feedback = FeedbackRows(ports, law, 3 * span(asked.limits))
+    feedback = FeedbackRows(ports, law, span(asked.limits))
     most = 10 * span(asked.limits)
     wanted = program.signal("wanted", -most, most)
     # Against windup, the integrator stops while it would push further into a limit.
@@ -102,7 +101,7 @@ def pid_program(
     later = Split(cut, -1e-4, 0.0, at_top, Split(cut, 1e-4, 0.0, free, at_bottom))
     first = {**ports.starting, feedback.integral: ports.drive}
     program.set(Split(ports.started, 0.5, 0.0, first, later))
-    reference = ports.publish("reference", model.output(shape.numerator), shape.lag)
+    reference = ports.publish("reference", model.output(shape.numerator))
     program.ports["prediction"] = reference
     program.set({feedback.error: reference - ports.measured})
     ahead: Affine = affine(0.0)

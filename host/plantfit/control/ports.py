@@ -10,8 +10,8 @@ from plantfit.control.transfer import Transfer
 class Ports:
     """`starting` and `advancing` gather the rows that open the first tick, and each later one."""
 
-    def __init__(self, program: Program, asked: Specification, working: Range) -> None:
-        self.program, self._asked = program, asked
+    def __init__(self, program: Program, asked: Specification, working: Range, lag: int) -> None:
+        self.program, self._asked, self._lag = program, asked, lag
         ends = (*asked.setpoints, *working)
         self.outputs = widened((min(ends), max(ends)), 1.0)
         self.setpoint = program.port("setpoint", *asked.setpoints)
@@ -21,35 +21,31 @@ class Ports:
         self.started = program.signal("started", 0, 1)
         self.starting: dict[Signal, Expression] = {self.started: 1.0}
         self.advancing: dict[Signal, Expression] = {}
-        self._origin: Signal | None = None
+        self._closing: dict[Signal, Affine] = {}
+        if lag:
+            # A delay line starts full of zeros, so it holds the distance from the first reading.
+            self._origin = program.signal("origin", *self.outputs)
+            self.starting[self._origin] = self.measured
 
     def reference_model(self, reference: Transfer) -> Filter:
         model = Filter(self.program, "reference model", reference.denominator, self.setpoint)
         self.starting[model.states[0]] = self.measured
-        self.advancing |= model.advance()
+        self._closing = model.advance()
         return model
 
-    def prepare_delays(self, lag: int) -> None:
-        """A delay line starts full of zeros, so it holds the distance from the first reading."""
-        if lag:
-            self._origin = self.program.signal("origin", *self.outputs)
-            self.starting[self._origin] = self.measured
-
-    def publish(self, name: str, output: Affine, lag: int) -> Signal:
-        """A port that shows `output`, `lag` ticks late."""
-        if lag and self._origin is not None:
-            moved = self.program.let(f"{name} ahead", output - self._origin, self.around())
-            output = self.program.delay(f"{name} late", moved, lag) + self._origin
+    def publish(self, name: str, output: Affine) -> Signal:
+        """A port that shows `output` after the plant's delay."""
+        if self._lag:
+            half = span(self.outputs) / 2
+            moved = self.program.let(f"{name} ahead", output - self._origin, (-half, half))
+            output = self.program.delay(f"{name} late", moved, self._lag) + self._origin
         self.program.ports[name] = self.program.let(name, output, self.outputs)
         return self.program.ports[name]
 
-    def around(self) -> Range:
-        return -span(self.outputs) / 2, span(self.outputs) / 2
-
     def set_drive(self, wanted: Expression) -> None:
-        """Add the dither, then keep to the limits on the drive and on its rate."""
+        """End the tick: add the dither, keep to the limits, and move the reference model on."""
         wanted = affine(wanted) + self.dither
         if self._asked.rate_limit is not None:
             most = self._asked.rate_limit * self.program.period
             wanted = self.drive + self.program.let("change", wanted - self.drive, (-most, most))
-        self.program.set({self.drive: wanted})
+        self.program.set({self.drive: wanted, **self._closing})

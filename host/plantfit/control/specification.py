@@ -46,7 +46,8 @@ class Extent:
 
     @property
     def working(self) -> Range:
-        ends = (*self.data, *(self.reach or ()))
+        """An encoder counts from zero at power-up, wherever its data lay."""
+        ends = (*self.data, *(self.reach or (0.0,)))
         return min(ends), max(ends)
 
 
@@ -62,7 +63,7 @@ def find_extent(model: Model, inverse: Inverse, limits: Range) -> Extent:
             data = low, high
         else:
             data = model.d - moved, model.d + moved
-    effective = limits if inverse.curve is None else (inverse.curve.y[0], inverse.curve.y[-1])
+    effective = inverse.effective(limits)
     outputs = np.union1d(np.linspace(*widened(data, _FARTHEST_REACH), 83), np.linspace(*data, 80))
     holds = np.array([inverse.at_rest(output)[0] for output in outputs.tolist()])
     room = np.minimum(holds - effective[0], effective[1] - holds)

@@ -1,0 +1,59 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from plantfit.cli.common import TIME, Outcome, command
+
+
+def _coefficients(_: click.Context, __: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    try:
+        above, below = ([float(c) for c in p.replace(",", " ").split()] for p in text.split("/"))
+    except ValueError:
+        raise click.BadParameter('give coefficients in s, such as "324 / 1 36 324".') from None
+    return above, below
+
+
+@command
+@click.argument("model", type=click.Path(path_type=Path))
+@click.option("--settling", type=TIME, help="Time to come within 2% of a step, such as 500ms.")
+@click.option("--overshoot", type=float, metavar="PERCENT", help="Allowed overshoot. [default: 0]")
+@click.option(
+    "--reference",
+    callback=_coefficients,
+    metavar='"NUM / DEN"',
+    help='A reference model in s, in place of those two: "324 / 1 36 324".',
+)
+@click.option("--step", type=float, help="The size of step for which the response must hold.")
+@click.option("--limits", type=(float, float), metavar="LOW HIGH", help="Bounds on the drive.")
+@click.option("--rate-limit", type=float, help="The most that the drive may change in a second.")
+@click.option("--setpoints", type=(float, float), metavar="LOW HIGH", help="Setpoints to accept.")
+@click.option("--feedback", type=float, metavar="RAD/S", help="Fix the feedback's bandwidth.")
+@click.option("--adapt", is_flag=True, help="Learn a changed load or supply while running.")
+@click.option("--trip", type=float, help="Stop when the output is this far from the model's.")
+@click.option(
+    "-o",
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The controller file; the table goes beside it. [default: MODEL-controller.json]",
+)
+def design(model: Path, out: Path | None, **options: Any) -> Outcome:
+    """Make a controller from a model, and check it in the board's arithmetic."""
+    import plantfit
+
+    loaded = plantfit.load(model)
+    out = out or model.with_name(f"{model.stem}-controller.json")
+    out = out.with_suffix(".json") if out.suffix.lower() == ".table" else out
+    if out.exists() and out.samefile(model):
+        raise plantfit.PlantfitError(f"{out} is the model itself. Give -o another name.")
+    controller = plantfit.design(loaded, **options)
+    table, table_file = plantfit.compile_table(controller), out.with_suffix(".table")
+    controller.save(out)
+    table.save(table_file)
+    cost = f"{table.size:,} bytes, about {table.step_seconds * 1e6:.0f} us a step on a Pico"
+    return Outcome(
+        {**controller.summary(), "step_s": table.step_seconds, "file": out, "table": table_file},
+        f"{controller}\n\nWrote {out} and {table_file} ({cost}).",
+    )

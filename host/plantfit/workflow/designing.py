@@ -1,0 +1,28 @@
+"""Designs a controller, and proves it in the board's arithmetic before anything moves."""
+
+from dataclasses import replace
+from typing import Any
+
+from plantfit.control.controller import Controller
+from plantfit.control.design import design_controller, shortfall
+from plantfit.errors import DesignError
+from plantfit.models.model import Model
+from plantfit.tables.checked import compile_table
+
+
+def design(model: Model, **options: Any) -> Controller:
+    """A controller for the model, whose `predicted` step comes from the board's own kernel.
+
+    The options are those of `plantfit.control.design.design_controller`: settling, overshoot,
+    reference, step, limits, rate_limit, setpoints, feedback, adapt and trip.
+
+    >>> controller = plantfit.design(model, settling="500ms")  # doctest: +SKIP
+    """
+    controller = design_controller(model, **options)
+    predicted = controller.measure_step(compile_table(controller).start())
+    if missed := shortfall(controller.specification, predicted, controller.period):
+        raise DesignError(
+            f"The design holds in floats, but in the board's fixed point {missed}. "
+            "Give a narrower range of setpoints, or fit at a longer period."
+        )
+    return replace(controller, predicted=predicted)
