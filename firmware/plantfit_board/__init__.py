@@ -6,7 +6,8 @@ VERSION = "0.1.0"
 def __getattr__(name: str) -> object:
     # Loaded on first use: a board that only serves the host has no need of it.
     if name != "Controller":
-        raise AttributeError(name)
+        # MicroPython asks here for a submodule too, and gives up on an AttributeError.
+        return __import__("plantfit_board." + name, None, None, ("_",))
     from plantfit_board.controller import Controller
 
     return Controller

@@ -30,7 +30,7 @@ _HOMES = {
     "workflow.tuning": ["tune"],
     "workflow.session": ["FaultError"],
     "workflow.recording": ["record"],
-    "workflow.running": ["run", "run_model", "track"],
+    "workflow.running": ["run", "launch", "run_model", "track"],
     "workflow.transfers": ["upload", "download", "download_log"],
     "identify.fitting": ["fit"],
     "identify.validation": ["validate"],

@@ -94,7 +94,7 @@ class Firmware:
             return self._modules.get(name) or __import__(name, scope, local, wanted, level)
         module = self.load(name)
         for child in wanted or ():
-            if not hasattr(module, child):
+            if child not in vars(module) and "__getattr__" not in vars(module):
                 self.load(f"{name}.{child}")
         return module if wanted else self._modules[_PACKAGE]
 

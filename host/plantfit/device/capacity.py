@@ -33,11 +33,14 @@ def tick_seconds(identity: Mapping[str, Any], rig: Rig, linked: Table) -> float:
     ) * _slowness(identity)
 
 
-def require_time(identity: Mapping[str, Any], rig: Rig, linked: Table) -> None:
+def shortest_period(identity: Mapping[str, Any], rig: Rig, linked: Table) -> float:
     streaming = _STREAMED_WORD * linked.description["plan"]["channels"] * _slowness(identity)
     least = (tick_seconds(identity, rig, linked) + streaming) / _USABLE
-    if not identity["hard_timer"]:
-        least = max(least, SOFT_TIMER_PERIOD)
+    return float(least if identity["hard_timer"] else max(least, SOFT_TIMER_PERIOD))
+
+
+def require_time(identity: Mapping[str, Any], rig: Rig, linked: Table) -> None:
+    least = shortest_period(identity, rig, linked)
     if linked.period < least:
         raise RigError(
             f"This board needs a period of at least {time_text(least)} for this table, not "

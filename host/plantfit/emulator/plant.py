@@ -50,7 +50,11 @@ class Motion:
     def __init__(self, plant: Plant) -> None:
         self.plant = plant
         self.time = 0.0
-        self.state = list(plant.initial)
+        self.restart()
+
+    def restart(self) -> None:
+        """Put the plant back as it was at the start."""
+        self.state = list(self.plant.initial)
         self._acting = 0.0
         self._on_the_way: deque[tuple[float, float]] = deque()
 

@@ -30,13 +30,14 @@ def find_rig(rig: RigLike) -> Rig | None:
 def connect(port: Where = None, rig: RigLike = None, speed: float = 0) -> Board:
     """Open a device, a pyserial URL, "emulator:PLANT" or a `Plant`; by default, the lone board.
 
-    The rig is `rig`, or else rig.toml, or else the one that the board has stored. `speed` paces an
+    The rig is `rig`, or else rig.toml (unless `port` is already open), or else the board's own.
+    `speed` paces an
     emulated board: 1 is real time, and 0 is as quick as can be.
     """
     if isinstance(port, Board):
         port.wanted_rig = port.wanted_rig if rig is None else find_rig(rig)
         return port
-    chosen = find_rig(rig)
+    chosen = None if rig is None and isinstance(port, serial.SerialBase) else find_rig(rig)
     if port is None or (isinstance(port, str) and not port.startswith(_EMULATOR)):
         port = open_port(port or find_port())
     elif not isinstance(port, serial.SerialBase):

@@ -7,6 +7,7 @@ from typing import Any
 from plantfit.blocks.excitations import Excitation
 from plantfit.control.controller import Controller
 from plantfit.control.tracking import tracking_program
+from plantfit.device.board import Board
 from plantfit.errors import RigError
 from plantfit.models.model import Model
 from plantfit.records.record import Record
@@ -30,38 +31,75 @@ def run(
     setpoint: float | Sequence[float] | None = None,
     every: Time = None,
     duration: Time = None,
-    detach: bool = False,
     rig: RigLike = None,
     out: PathLike | None = None,
     watch: Watch | None = None,
-) -> Record | None:
+) -> Record:
     """Close the loop on the board with `controller`, or with the table that it has stored.
 
     Several setpoints, as steps or a profile, follow one another `every` so often. One setpoint with
-    no `duration` is held until Ctrl-C, or until `watch` stops it. With `detach` the board carries
-    on alone, under its watchdog, and nothing is returned.
+    no `duration` is held until Ctrl-C, or until `watch` stops it.
     """
     with opened(board, rig) as reached:
-        source = download(reached) if controller is None else loaded(controller)
-        if isinstance(source, Model) or (isinstance(source, Table) and source.kind != "controller"):
-            raise RigError(
-                "That is a model, not a controller. Make one with `plantfit design`, or run the "
-                "model beside its plant with --track, or in its place with --as-plant."
-            )
+        source = _controller(reached, controller)
         table = compile_table(source)
         plan = _plan(table, setpoint, every, duration)
-        if detach:
-            start(reached, table, replace(plan, standalone=True))
-            return None
         design = source.summary() if isinstance(source, Controller) else None
         info: dict[str, Any] = {"design": design, "asked": table.description.get("design")}
         return Session(reached, table, plan, info).complete(out, watch)
 
 
+def launch(
+    board: Where = None,
+    controller: Compilable | None = None,
+    *,
+    setpoint: float | Sequence[float] | None = None,
+    every: Time = None,
+    duration: Time = None,
+    as_plant: bool = False,
+    rig: RigLike = None,
+) -> None:
+    """Start as `run` (or, with `as_plant`, `run_model`) does, and leave the board to it.
+
+    The loop carries on without a host, under the board's watchdog, until `stop`.
+    """
+    with opened(board, rig) as reached:
+        if as_plant:
+            table = _model_table(download(reached) if controller is None else controller)
+            plan = Plan(_samples(table, duration))
+        else:
+            table = compile_table(_controller(reached, controller))
+            plan = _plan(table, setpoint, every, duration)
+        start(reached, table, replace(plan, standalone=True))
+
+
+def _controller(board: Board, given: Compilable | None) -> Compilable:
+    source = download(board) if given is None else loaded(given)
+    if isinstance(source, Model) or (isinstance(source, Table) and source.kind != "controller"):
+        raise RigError(
+            "That is a model, not a controller. Make one with `plantfit design`, or run the "
+            "model beside its plant with --track, or in its place with --as-plant."
+        )
+    return source
+
+
+def _model_table(model: Compilable) -> Table:
+    table = compile_table(model)
+    if table.kind != "model":
+        raise RigError(
+            "Only a model can stand in for its plant. Give the file from `plantfit fit`."
+        )
+    return table
+
+
+def _samples(table: Table, duration: Time) -> int:
+    return max(1, round(seconds(duration) / table.period)) if duration else 0
+
+
 def _plan(
     table: Table, setpoint: float | Sequence[float] | None, every: Time, duration: Time
 ) -> Plan:
-    samples = max(1, round(seconds(duration) / table.period)) if duration else 0
+    samples = _samples(table, duration)
     if setpoint is None:
         setpoint = table.description.get("plan", {}).get("setpoint")
     if setpoint is None:
@@ -85,22 +123,14 @@ def run_model(
     model: Compilable,
     *,
     duration: Time = None,
-    detach: bool = False,
     rig: RigLike = None,
     out: PathLike | None = None,
     watch: Watch | None = None,
-) -> Record | None:
+) -> Record:
     """Let the board be the plant: the sensor is the model's input, and the drive its output."""
-    table = compile_table(model)
-    if table.kind != "model":
-        raise RigError(
-            "Only a model can stand in for its plant. Give the file from `plantfit fit`."
-        )
-    plan = Plan(max(1, round(seconds(duration) / table.period)) if duration else 0)
+    table = _model_table(model)
+    plan = Plan(_samples(table, duration))
     with opened(board, rig) as reached:
-        if detach:
-            start(reached, table, replace(plan, standalone=True))
-            return None
         return Session(reached, table, plan, {}).complete(out, watch)
 
 

@@ -1,6 +1,7 @@
 """Repeating an experiment over periods, amplitudes or frequencies."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +9,11 @@ import numpy as np
 
 from plantfit.arrays import Floats
 from plantfit.errors import FitError, RigError
+from plantfit.identify.advice import period_findings
 from plantfit.identify.fitting import fit
-from plantfit.identify.holdout import cut
 from plantfit.identify.spectra import sine_response
+from plantfit.models.model import Model
+from plantfit.models.transfer import from_continuous
 from plantfit.records.record import Record
 from plantfit.units import hertz, seconds
 from plantfit.workflow.connecting import RigLike, Where, opened
@@ -89,6 +92,36 @@ def stepped_sine(
         for frequency in [hertz(each) for each in frequencies]:
             duration = wait + max(_CYCLES / frequency, wait)
             run = record(reached, signal="sine", band=[frequency], duration=duration, **settings)
-            steady = cut(run, round(wait / run.period), len(run))
-            found.append((frequency, sine_response(steady, frequency)))
+            found.append((frequency, sine_response(run, frequency, wait / duration)))
     return found
+
+
+def analytic_curves(
+    points: Sequence[SweepPoint], model: Model | None = None
+) -> Callable[[float], tuple[Floats, Floats]] | None:
+    """The exact (a, b) at any period, of `model` or of the plant that the sweep's best run shows.
+
+    None unless that plant is a mass, a spring and a damper, or a single lag.
+    """
+    order = len(points[0].a) - 1
+    if model is None:
+        fitted = []
+        for point in points:
+            with suppress(FitError):
+                fitted.append(fit(point.record, "linear", order=order, delay=1))
+        # A period too long for the plant fits as well as any, but shows an alias.
+        sound = [each for each in fitted if not period_findings(each)]
+        model = min(sound or fitted, key=lambda each: each.period, default=None)
+    known = {} if model is None else {key: value.value for key, value in model.physical().items()}
+    if order == 2 and "m" in known:
+        numerator, denominator = [1.0], [known["m"], known["c"], known["k"]]
+    elif order == 1 and {"gain", "time_constant"} <= known.keys():
+        numerator, denominator = [known["gain"]], [known["time_constant"], 1.0]
+    else:
+        return None
+
+    def coefficients(period: float) -> tuple[Floats, Floats]:
+        exact = from_continuous(numerator, denominator, period)
+        return exact.a, exact.b
+
+    return coefficients

@@ -39,7 +39,7 @@ def record(
     What is not given comes from the rig file's [experiment].
     """
     import plantfit
-    from plantfit.records.sequences import read_values
+    from plantfit.records.reading import read_values
 
     path = out or unused("record.csv")
     values = read_values(sequence) if sequence else None

@@ -6,6 +6,7 @@ import click
 
 from plantfit.cli.boards import FILE, Listed, port_option, rig_option, to_the_end, unused
 from plantfit.cli.common import TIME, Outcome, command, say
+from plantfit.errors import PlantfitError
 
 
 @command
@@ -30,19 +31,29 @@ def run(file: Path | None, port: str | None, rig: Path | None, **given: Any) -> 
     """
     import plantfit
     from plantfit.cli.typed import with_typing
+    from plantfit.records.reading import read_values
 
+    _check(file, given)
     path = given["out"] or unused("run.csv")
-    job = _job(file, given)
+    setpoint = (
+        read_values(given["profile"]) if given["profile"] else given["steps"] or given["setpoint"]
+    )
+    course = {"duration": given["duration"], "setpoint": setpoint, "every": given["every"]}
+    if given["detach"]:
+        plantfit.launch(port, file, as_plant=given["as_plant"], rig=rig, **course)
+        return Outcome({"running": True}, "The board runs alone now. `plantfit stop` ends that.")
+    job = plantfit.run
+    if given["track"]:
+        job, course = plantfit.track, {"duration": given["duration"], "trip": given["trip"]}
+    elif given["as_plant"]:
+        job, course = plantfit.run_model, {"duration": given["duration"]}
     open_ended = not any(given[key] for key in ("duration", "steps", "profile", "track"))
     with plantfit.connect(port, rig, speed=open_ended) as board:
-        if given["detach"]:
-            job(board, detach=True)
-            return Outcome(
-                {"running": True}, "The board runs alone now. `plantfit stop` ends that."
-            )
         if open_ended:
             say("Running until Ctrl-C.")
-        ending = to_the_end(lambda watch: job(board, out=path, watch=with_typing(watch)))
+        ending = to_the_end(
+            lambda watch: job(board, file, out=path, watch=with_typing(watch), **course)
+        )
     result = plantfit.judge(ending.record)
     if given["plot"]:
         plantfit.plot(ending.record).savefig(given["plot"])
@@ -50,33 +61,15 @@ def run(file: Path | None, port: str | None, rig: Path | None, **given: Any) -> 
     return Outcome(ending.data(path) | asdict(result), text, failed=bool(ending.error))
 
 
-def _job(file: Path | None, given: dict[str, Any]) -> Any:
-    import plantfit
-    from plantfit.records.sequences import read_values
-
-    modes = [key for key in ("setpoint", "steps", "profile") if given[key] is not None]
-    modes += [key for key in ("track", "as_plant") if given[key]]
-    if len(modes) > 1:
-        raise plantfit.PlantfitError(
+def _check(file: Path | None, given: dict[str, Any]) -> None:
+    modes = [given[key] is not None for key in ("setpoint", "steps", "profile")]
+    if sum(modes) + given["track"] + given["as_plant"] > 1:
+        raise PlantfitError(
             "Give just one of --setpoint, --steps, --profile, --track and --as-plant."
         )
     if (given["track"] or given["as_plant"]) and file is None:
-        raise plantfit.PlantfitError("Name the model's file.")
+        raise PlantfitError("Name the model's file.")
     if given["track"] and given["detach"]:
-        raise plantfit.PlantfitError(
-            "Tracking is an experiment, so it cannot run without the host."
-        )
+        raise PlantfitError("Tracking is an experiment, so it cannot run without the host.")
     if given["trip"] is not None and not given["track"]:
-        raise plantfit.PlantfitError("For a controller, give --trip to `plantfit design`.")
-    length = {"duration": given["duration"]}
-    if given["track"]:
-        return lambda board, **rest: plantfit.track(
-            board, file, trip=given["trip"], **length, **rest
-        )
-    if given["as_plant"]:
-        return lambda board, **rest: plantfit.run_model(board, file, **length, **rest)
-    setpoint = (
-        read_values(given["profile"]) if given["profile"] else given["steps"] or given["setpoint"]
-    )
-    length |= {"setpoint": setpoint, "every": given["every"]}
-    return lambda board, **rest: plantfit.run(board, file, **length, **rest)
+        raise PlantfitError("For a controller, give --trip to `plantfit design`.")

@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import click
+
+from plantfit.cli.common import Outcome, command, say
+
+
+@command
+@click.argument("plant", default="arm")
+@click.option(
+    "--out",
+    "-o",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="plantfit-demo",
+    show_default=True,
+)
+def demo(plant: str, out: Path) -> Outcome:
+    """Record, fit, design, upload and run, on an emulated board.
+
+    PLANT is arm (the default), motor, heater, rc, msd, mystery-N or FILE.py:FUNCTION.
+    """
+    import plantfit
+
+    result = plantfit.demo(plant, out, say)
+    model, unit = result.controller.model, result.run.output.unit
+    data = {
+        "plant": plant,
+        "states": model.states,
+        "regions": len(model.regions),
+        "fit_percent": model.evidence.fit_percent,
+        "tracking_rmse": result.tracking_rmse,
+        "pid_tracking_rmse": result.pid_tracking_rmse,
+        "samples_lost": result.samples_lost,
+        "files": result.files,
+    }
+    text = (
+        f"\n{model}\n\n{result.controller}\n\n"
+        f"Tracking error on the emulated board: {result.tracking_rmse:.3g} {unit} RMS; "
+        f"a PID with the same feedback has {result.pid_tracking_rmse:.3g}.\n"
+        f"Samples lost: {result.samples_lost}. The files are in {out}; see {result.files['plot']}."
+    )
+    return Outcome(data, text)

@@ -1,0 +1,60 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from plantfit.cli.boards import port_option, rig_option, unused, watching
+from plantfit.cli.common import TIME, Outcome, command, say
+from plantfit.errors import PlantfitError
+
+
+@command
+@port_option
+@rig_option
+@click.option("--settling", type=TIME, help="Time to come within 2% of a step.")
+@click.option("--overshoot", type=float, metavar="PERCENT", help="Allowed overshoot.")
+@click.option("--auto", is_flag=True, help="Choose the experiment from a probe, not the rig file.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before moving the plant.")
+@click.option(
+    "--out",
+    "-o",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Default: plantfit-tune, numbered if that exists.",
+)
+def tune(
+    port: str | None, rig: Path | None, yes: bool, out: Path | None, **options: Any
+) -> Outcome:
+    """Check, record, fit, design, upload and try a step, keeping every file."""
+    import plantfit
+
+    folder = out or unused("plantfit-tune")
+    with plantfit.connect(port, rig) as board:
+        drive = (board.wanted_rig or board.stored_rig()).drive
+        question = (
+            f"This drives the plant on {board.link.port.name} with {drive.name} between "
+            f"{drive.limits[0]:g} and {drive.limits[1]:g} {drive.unit}. Is it free and safe to move?"
+        )
+        if not (yes or _agreed(question)):
+            raise PlantfitError("Nothing was moved. Answer y, or give --yes, to go ahead.")
+        with watching() as watch:
+            result = plantfit.tune(board, folder, progress=say, watch=watch, **options)
+    model = result.controller.model
+    data = {
+        "verified": result.verified,
+        "fit_percent": model.evidence.fit_percent,
+        "files": result.files,
+        **asdict(result.verdict),
+    }
+    ending = "The controller is on the board: `plantfit run --setpoint VALUE` starts it."
+    if not result.verified:
+        ending = "The step did not go as designed. Ask for a longer --settling, or record more."
+    text = f"{model}\n\n{result.controller}\n\n{result.verdict}\n\n{ending} See {result.files['report']}."
+    return Outcome(data, text, failed=not result.verified)
+
+
+def _agreed(question: str) -> bool:
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:
+        return False

@@ -1,0 +1,68 @@
+"""The whole flow on an emulated board, with a PID beside it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from plantfit.control.controller import Controller
+from plantfit.control.metrics import tracking_rmse
+from plantfit.control.pid import pid_program
+from plantfit.emulator.choosing import emulate
+from plantfit.identify.holdout import cut
+from plantfit.records.record import Record
+from plantfit.report.figures import demo_figure
+from plantfit.storage import PathLike
+from plantfit.workflow.connecting import connect
+from plantfit.workflow.running import run
+from plantfit.workflow.tuning import Files, identify_and_design, trial_steps
+
+# The reference task: a critically damped reference of 18 rad/s, and a triple pole at 20 rad/s.
+REFERENCE_DESIGN: dict[str, Any] = {"reference": ([324], [1, 36, 324]), "feedback": 20}
+REFERENCE_STEPS: dict[str, Any] = {"setpoint": [0, 0.5, -0.4, 0.1, 0.12, 0.6], "every": 1.0}
+
+
+@dataclass(frozen=True)
+class Demo:
+    """The tracking errors are the RMS of the measurement less the reference, in the sensor's unit."""
+
+    record: Record
+    controller: Controller
+    run: Record
+    tracking_rmse: float
+    pid_tracking_rmse: float
+    samples_lost: int
+    files: dict[str, Path]
+
+
+def demo(
+    plant: str = "arm",
+    out: PathLike = "plantfit-demo",
+    progress: Callable[[str], None] = lambda _: None,
+) -> Demo:
+    """Record, fit, design, upload and run on `plant`, leaving every file in the folder `out`."""
+    port = emulate(plant)
+    with connect(port) as board:
+        files = Files(Path(out))
+        is_arm = plant.lower().startswith("arm")
+        recorded, controller = identify_and_design(
+            board, files, {}, REFERENCE_DESIGN if is_arm else {}, progress
+        )
+        steps = REFERENCE_STEPS if is_arm else trial_steps(controller, returns=True)
+        progress("Closing the loop on the board ...")
+        # Both controllers meet the plant as it was at power-up.
+        port.emulator.wiring.motion.restart()
+        ours = run(board, out=files.path("run", "run.csv"), **steps)
+        progress("Running a PID with the same feedback ...")
+        port.emulator.wiring.motion.restart()
+        pid = run(board, pid_program(controller), out=files.path("pid_run", "pid-run.csv"), **steps)
+    lost = sum(each.info["samples_lost"] for each in (recorded, ours, pid))
+    figure = demo_figure(recorded, controller.model, ours, pid, f"plantfit demo: {plant}")
+    figure.savefig(files.path("plot", "demo.png"))
+    # The first setpoint only brings the plant from rest to where the trial starts.
+    scored = [
+        cut(each, 0 if is_arm else round(steps["every"] / each.period), len(each))
+        for each in (ours, pid)
+    ]
+    errors = [tracking_rmse(each.y, each.extras["reference"]) for each in scored]
+    return Demo(recorded, controller, ours, errors[0], errors[1], lost, files.made)
