@@ -5,6 +5,8 @@ VERSION = "0.1.0"
 
 def __getattr__(name: str) -> object:
     # Loaded on first use: a board that only serves the host has no need of it.
+    if name[0] == "_":
+        raise AttributeError(name)
     if name != "Controller":
         # MicroPython asks here for a submodule too, and gives up on an AttributeError.
         return __import__("plantfit_board." + name, None, None, ("_",))

@@ -14,8 +14,8 @@ from plantfit.records.record import Record
 from plantfit.report.figures import demo_figure
 from plantfit.storage import PathLike
 from plantfit.workflow.connecting import connect
+from plantfit.workflow.pipeline import Files, identify_and_design, trial_steps
 from plantfit.workflow.running import run
-from plantfit.workflow.tuning import Files, identify_and_design, trial_steps
 
 # The reference task: a critically damped reference of 18 rad/s, and a triple pole at 20 rad/s.
 REFERENCE_DESIGN: dict[str, Any] = {"reference": ([324], [1, 36, 324]), "feedback": 20}

@@ -1,44 +1,21 @@
 """From a rig file to a verified controller, in one go."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from plantfit.control.controller import Controller
-from plantfit.device.board import Board
 from plantfit.errors import RigError
-from plantfit.identify.fitting import fit
 from plantfit.records.record import Record
 from plantfit.report.page import write_report
 from plantfit.storage import PathLike
-from plantfit.tables.checked import compile_table
 from plantfit.workflow.checking import Checkup, check
 from plantfit.workflow.connecting import RigLike, Where, opened
-from plantfit.workflow.designing import design
 from plantfit.workflow.judging import Verdict, judge
+from plantfit.workflow.pipeline import Files, Progress, identify_and_design, trial_steps
 from plantfit.workflow.planning import plan_recording
-from plantfit.workflow.recording import record
 from plantfit.workflow.running import run
 from plantfit.workflow.session import Watch
-from plantfit.workflow.transfers import upload
-
-Progress = Callable[[str], None]
-_SETTLING_TIMES = 3
-_FIT_SHARE = 0.35  # Of the period, for the model; the rest is for control, guards and streaming.
-
-
-class Files:
-    """A folder of results, which remembers what was put in it."""
-
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._folder = folder
-        self.made: dict[str, Path] = {}
-
-    def path(self, role: str, name: str) -> Path:
-        self.made[role] = self._folder / name
-        return self.made[role]
 
 
 @dataclass(frozen=True)
@@ -94,32 +71,3 @@ def tune(
         and last.overshoot <= asked.overshoot + 5
     )
     return Tuning(checkup, controller, trial, verdict, verified, files.made)
-
-
-def identify_and_design(
-    board: Board,
-    files: Files,
-    signal: dict[str, Any],
-    specification: dict[str, Any],
-    progress: Progress,
-) -> tuple[Record, Controller]:
-    """Record, fit, design and upload."""
-    progress("Recording ...")
-    recorded = record(board, out=files.path("record", "record.csv"), **signal)
-    progress("Fitting ...")
-    model = fit(recorded, progress=progress, tick_budget=_FIT_SHARE * recorded.period)
-    model.save(files.path("model", "model.json"))
-    progress("Designing ...")
-    controller = design(model, **specification)
-    controller.save(files.path("controller", "controller.json"))
-    table = compile_table(controller)
-    table.save(files.path("table", "controller.table"))
-    upload(board, table)
-    return recorded, controller
-
-
-def trial_steps(controller: Controller, returns: bool) -> dict[str, Any]:
-    """The step that the design was checked on, after a move to its start."""
-    start, target = controller.predicted.start, controller.predicted.target
-    setpoints = [start, target] + [(start + target) / 2] * returns
-    return {"setpoint": setpoints, "every": _SETTLING_TIMES * controller.specification.settling}
