@@ -37,6 +37,8 @@ _HOMES = {
     "control.controller": ["Controller"],
     "control.files": ["load_controller"],
     "workflow.designing": ["design"],
+    "report.plots": ["plot"],
+    "report.figures": ["response_figure"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

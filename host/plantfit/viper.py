@@ -6,6 +6,7 @@ import builtins
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from itertools import count
 from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any, Literal
@@ -94,7 +95,7 @@ class Firmware:
             return self._modules.get(name) or __import__(name, scope, local, wanted, level)
         module = self.load(name)
         for child in wanted or ():
-            if child not in vars(module) and "__getattr__" not in vars(module):
+            if child not in vars(module) and _source(f"{name}.{child}").is_file():
                 self.load(f"{name}.{child}")
         return module if wanted else self._modules[_PACKAGE]
 
@@ -103,12 +104,15 @@ def micropython_module(**more: Callable[..., Any]) -> SimpleNamespace:
     return SimpleNamespace(viper=_unchanged, native=_unchanged, const=_unchanged, **more)
 
 
+def _source(name: str) -> Traversable:
+    below = name.split(".")[1:]
+    place = files(_PACKAGE).joinpath(*below, "__init__.py")
+    return place if place.is_file() else files(_PACKAGE).joinpath("/".join(below) + ".py")
+
+
 @cache
 def _compiled(name: str) -> CodeType:
-    *folders, last = name.split(".")
-    home = files(_PACKAGE).joinpath(*folders[1:]) if folders else None
-    package = home / last if home else files(_PACKAGE)
-    source = home / f"{last}.py" if home and not package.is_dir() else package / "__init__.py"
+    source = _source(name)
     if not source.is_file():
         raise ImportError(f"no module named {name!r}")
     # MicroPython never evaluates annotations.
