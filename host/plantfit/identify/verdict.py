@@ -8,7 +8,6 @@ import numpy as np
 from plantfit.identify.advice import period_findings
 from plantfit.identify.diagnosis import (
     POOR_FIT,
-    Run,
     experiment_findings,
     lost_sign,
     residual_findings,
@@ -76,7 +75,8 @@ def judged(model: Model, records: Sequence[Record]) -> Model:
         return model
     run = examined[0][1]
     findings = residual_findings(model, run)
-    poor = _is_poor(model, run, findings)
+    short_term = short_term_fit(run)
+    poor = _is_poor(model, short_term, findings)
     if linear and not (poor and any(finding.code == "nonlinear" for finding in findings)):
         findings += experiment_findings(model, run, (stop - start) * model.period)
         findings += period_findings(model)
@@ -90,18 +90,16 @@ def judged(model: Model, records: Sequence[Record]) -> Model:
     noise = white_level(run.residual) if evidence.noise is None else evidence.noise
     if record.info.get("motion") == "position":
         findings = [finding for finding in findings if finding.code != "integrator"]
-    return replace(
-        model,
-        evidence=replace(
-            evidence, noise=noise, poor=poor, findings=(*evidence.findings, *findings)
-        ),
-    )
+    details = {**evidence.details, "short_term_fit_percent": short_term}
+    found = (*evidence.findings, *findings)
+    evidence = replace(evidence, noise=noise, poor=poor, findings=found, details=details)
+    return replace(model, evidence=evidence)
 
 
-def _is_poor(model: Model, run: Run, findings: Sequence[Finding]) -> bool:
+def _is_poor(model: Model, short_term: float, findings: Sequence[Finding]) -> bool:
     """A low score is forgiven if it comes from a slow drift, or from noise about a sure model."""
     fit = model.evidence.fit_percent
-    if fit is None or fit >= POOR_FIT or short_term_fit(run) >= POOR_FIT + 10:
+    if fit is None or fit >= POOR_FIT or short_term >= POOR_FIT + 10:
         return False
     if len(model.regions) > 1 or any(finding.code == "nonlinear" for finding in findings):
         return True

@@ -139,7 +139,11 @@ def _from_few_steps(data: Data, choices: Choices) -> Candidate:
     resting = _searched(replace(data, at_rest=True), choices)
     if not any(np.ptp(piece.u[2:]) for piece in data.pieces):
         return resting
-    return preferred(resting, _searched(data, choices))
+    moving = _searched(data, choices)
+    # A free start also takes up a smooth error that has nothing to do with the start.
+    if moving.independent < moving.samples / 3 and 4 * moving.loss > resting.loss:
+        return resting
+    return preferred(resting, moving)
 
 
 def _against_coloured_noise(

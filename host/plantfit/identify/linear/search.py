@@ -40,7 +40,7 @@ def search(data: Data, choices: Choices) -> Candidate:
     near = [c for c in allowed if abs(c.structure.order - order) <= 1]
     least = min(c.loss for c in near)
     near = [c for c in near if c.structure.order >= order or c.loss < 1.2 * least]
-    return reduce(preferred, [_pruned(_integrating(c, choices), choices) for c in near])
+    return reduce(preferred, [_pruned(c, choices) for c in near])
 
 
 def preferred(one: Candidate, other: Candidate) -> Candidate:
@@ -98,6 +98,7 @@ def _ladder(data: Data, choices: Choices) -> list[Candidate]:
     rate, delay = _first_guess(data, choices.delays)
     loose = replace(data, at_rest=False)
     found: list[Candidate] = []
+    finished: list[Candidate] = []
     for order in range(1, choices.orders[-1] + 1):
         guesses = [(np.full(order, -rate), delay)]
         if order <= 3 and delay > choices.delays[0] + 1:
@@ -118,7 +119,8 @@ def _ladder(data: Data, choices: Choices) -> list[Candidate]:
             starts.append(evaluated(data, structure, start.a) if data.at_rest else start)
         best = refined(min(starts, key=lambda c: c.loss))
         found.append(best_delay(best, choices.delays))
-        chosen = reduce(preferred, found)
+        finished.append(_integrating(found[-1], choices))
+        chosen = reduce(preferred, finished)
         stalled = order - chosen.structure.order >= 2 or 6 * (order + 1) > chosen.samples
         if order >= choices.orders[0] and (chosen.exact or stalled):
             break
@@ -126,9 +128,10 @@ def _ladder(data: Data, choices: Choices) -> list[Candidate]:
         for lower in _without_a_mode(found[order - 1]):
             rival = found[lower.structure.order - 1]
             lower = best_delay(refined(lower, 10), choices.delays)
-            if lower.loss < rival.loss:
+            if lower.loss < rival.loss * (1 - 0.1 / rival.samples):
                 found[lower.structure.order - 1] = lower
-    return found
+                finished[lower.structure.order - 1] = _integrating(lower, choices)
+    return finished
 
 
 def _first_guess(data: Data, delays: range) -> tuple[float, int]:
@@ -163,6 +166,8 @@ def _integrating(best: Candidate, choices: Choices) -> Candidate:
         rest = roots[1:] if roots[0].imag == 0 else np.append(roots[2:], 2 * roots[0].real)
         structure = replace(best.structure, integrators=count)
         trial = refined(evaluated(best.data, structure, with_roots(rest, count)))
+        if count == 1 and trial.loss < 2 * best.loss:
+            trial = best_delay(trial, choices.delays, scan=False)
         expected = choices.moves and count == 1 and trial.loss < 2 * best.loss
         if not (required or expected or _integrates(trial, best)):
             break
