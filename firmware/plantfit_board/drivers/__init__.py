@@ -7,6 +7,9 @@ import sys
 
 from machine import Pin
 
+if False:
+    from typing import Any
+
 FULL = 65535  # The top of a one-sided drive's levels, and a bridge's zero
 RP2 = sys.platform == "rp2"
 STM32 = sys.platform == "pyboard"

@@ -5,6 +5,9 @@ from machine import ADC, Pin
 
 from plantfit_board.drivers import ESP32, FULL, Sensor
 
+if False:
+    from typing import Any, Callable
+
 
 class Adc(Sensor):
     def __init__(self, convert: "Callable[[], int]", oversample: int) -> None:
@@ -20,14 +23,14 @@ class Adc(Sensor):
         return total
 
 
-def _calibrated(adc: ADC) -> "Callable[[], int]":
+def _calibrated(adc: "Any") -> "Callable[[], int]":
     """The ESP32's factory calibration, with FULL for 3.3 V."""
 
     def convert() -> int:
-        millivolts = adc.read_uv() // 1000
+        millivolts: int = adc.read_uv() // 1000
         if not 200 < millivolts < 2400:
             # Calibration maps the rails to plausible voltages, which would hide a broken sensor.
-            raw = adc.read_u16()
+            raw: int = adc.read_u16()
             if raw == 0 or raw == FULL:
                 return raw
         return min(millivolts * FULL // 3300, FULL)

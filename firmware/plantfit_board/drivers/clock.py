@@ -4,6 +4,9 @@ from machine import Timer
 
 from plantfit_board.drivers import ESP32, STM32
 
+if False:
+    from typing import Any, Callable
+
 HARD = not ESP32
 
 

@@ -5,6 +5,9 @@ import micropython
 
 from plantfit_board.drivers import ESP32, STM32, Drive, pin
 
+if False:
+    from typing import Any
+
 _opened: "dict[int | str, Any]" = {}  # An ESP32 refuses to open a DAC for a second time.
 
 

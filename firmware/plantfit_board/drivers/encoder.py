@@ -13,7 +13,8 @@ class Encoder(Sensor):
         self._counter.value(0)
 
     def read(self) -> int:
-        return self._counter.value() & 0xFFFF
+        count: int = self._counter.value()
+        return count & 0xFFFF
 
     def close(self) -> None:
         self._counter.deinit()

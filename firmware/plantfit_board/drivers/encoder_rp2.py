@@ -10,6 +10,9 @@ from machine import Pin
 
 from plantfit_board.drivers import Sensor
 
+if False:
+    from typing import Any
+
 _PIO_BASE = 0x50200000
 _PIO_SPACING = 0x100000
 _RX_FIFOS = 0x20
@@ -77,7 +80,9 @@ class Encoder(Sensor):
         number, self._machine = _claim(a, b)
         self._block, index = divmod(number, 4)
         # A channel stops after its count of transfers, so two take turns to start each other.
-        self._channels = first, second = rp2.DMA(), rp2.DMA()
+        first: Any = rp2.DMA()
+        second: Any = rp2.DMA()
+        self._channels = first, second
         for channel, other in ((second, first), (first, second)):
             channel.config(
                 read=_PIO_BASE + self._block * _PIO_SPACING + _RX_FIFOS + 4 * index,

@@ -5,6 +5,9 @@ from machine import Pin
 from plantfit_board.drivers import Sensor
 from plantfit_board.drivers.timers_stm32 import idle_timer
 
+if False:
+    from typing import Any
+
 _CAN_COUNT = (2, 3, 4, 5, 1, 8)
 
 

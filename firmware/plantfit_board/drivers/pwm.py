@@ -6,6 +6,9 @@ from micropython import const
 
 from plantfit_board.drivers import RP2, Drive, pin
 
+if False:
+    from typing import Any
+
 _FULL = const(65535)  # Viper folds only this module's constants.
 
 
@@ -21,7 +24,7 @@ class _Output:
         options = {"invert": invert} if RP2 else {}
         duty = _FULL - safe if flipped else safe
         self._pwm = PWM(self.pin, freq=round(frequency), duty_u16=duty, **options)
-        self.write = self._write_flipped if flipped else self._pwm.duty_u16
+        self.write: Any = self._write_flipped if flipped else self._pwm.duty_u16
 
     @micropython.viper
     def _write_flipped(self, level: int):

@@ -6,6 +6,9 @@ from machine import Pin
 
 from plantfit_board.drivers import FULL, Drive, pin
 
+if False:
+    from typing import Any
+
 _SHORTEST_SHARE = 20  # No pulse or gap is shorter than the window over this.
 
 

@@ -4,6 +4,9 @@ from time import sleep_us
 
 import pyb
 
+if False:
+    from typing import Any, Callable, Iterable
+
 # machine.Timer has steps of 1 ms here. None of these can count an encoder; 7 and 6 have no pins.
 _FOR_TICKS = (7, 6, 14, 13, 17, 16, 11, 10, 9, 15, 12)
 
@@ -15,9 +18,11 @@ def idle_timer(numbers: "Iterable[int]") -> "tuple[int, Any]":
             timer = pyb.Timer(number)
         except ValueError:
             continue
-        count = timer.counter()
-        # Uneven waits, so that no period brings the counter back to one value each time.
-        if all(sleep_us(wait) or timer.counter() == count for wait in (7, 23, 101)):
+        counts = {timer.counter()}
+        for wait in (7, 23, 101):  # Uneven, so that no period brings one count back each time
+            sleep_us(wait)
+            counts.add(timer.counter())
+        if len(counts) == 1:
             return number, timer
     return 0, None
 
