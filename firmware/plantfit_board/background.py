@@ -7,6 +7,9 @@ from plantfit_board.guard import Guard
 from plantfit_board.watchdog import Watchdog
 from plantfit_wire import faults, messages
 
+if False:
+    from typing import Any, Callable
+
 _PATIENCE_US = 50_000  # Longer than any collection
 
 

@@ -2,4 +2,4 @@
 
 from plantfit_board.server import main
 
-main()
+main(resume=True)

@@ -9,6 +9,9 @@ from plantfit_board.guard import Guard
 from plantfit_board.kernel import run
 from plantfit_wire import faults, layout
 
+if False:
+    from typing import Any, Callable
+
 # Viper folds only constants of this module; a test holds these equal to plantfit_wire.layout's.
 _MEASURED = const(5)
 _DRIVE = const(6)

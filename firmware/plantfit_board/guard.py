@@ -6,6 +6,9 @@ the table, and come here as the kernel's result. Lateness and host silence come 
 
 from plantfit_wire import faults
 
+if False:
+    from typing import Callable
+
 
 class Guard:
     def __init__(self, off: "Callable[[], object]") -> None:

@@ -1,6 +1,5 @@
 """The fixed-period tick: sample, run the table, drive, log. It allocates nothing and never waits."""
 
-import sys
 from time import ticks_diff, ticks_us
 
 import micropython
@@ -11,6 +10,9 @@ from plantfit_board.drivers import clock
 from plantfit_board.guard import Guard
 from plantfit_board.kernel import run
 from plantfit_wire import faults, messages
+
+if False:
+    from typing import Any
 
 # Viper folds only constants of this module; a test holds these equal to plantfit_wire.layout's.
 _MEASURED = const(5)
@@ -80,7 +82,7 @@ class Loop:
         if self.drive.register:
             self._set(_S_DRIVE, self.drive.register, self.drive.top, self.drive.shift)
             self._set(_S_DRIVE_ZERO, rig["zero_level"])
-        if sys.platform == "rp2" and "RP2040" in sys.implementation._machine:
+        if drivers.RP2040:
             self._set(_S_CLOCK, 0x40054028)
 
     def _set(self, first: int, *values: int) -> None:

@@ -17,6 +17,9 @@ from plantfit_board.station import Station
 from plantfit_board.telemetry import Telemetry
 from plantfit_wire import faults, frames, layout, messages
 
+if False:
+    from typing import Any
+
 _READ_BYTES = 1024
 
 
@@ -153,13 +156,16 @@ def _identity() -> "dict[str, Any]":
     }
 
 
-def main() -> None:
-    """Serve the host. However this ends, the output is left safe and the REPL works."""
+def main(resume: bool = False) -> None:
+    """Serve the host. However this ends, the output is left safe and the REPL works.
+
+    With `resume`, a stored standalone table starts. That is for power-up, never for a host's call.
+    """
     station = Station()
     fault = faults.EXCEPTION
     try:
         micropython.kbd_intr(-1)
-        station.power_up()
+        station.power_up(resume)
         Server(station).serve()
         fault = 0
     except (KeyboardInterrupt, EOFError):

@@ -9,6 +9,9 @@ from plantfit_board import store, watchdog
 from plantfit_board.loop import Loop
 from plantfit_wire import faults, layout
 
+if False:
+    from typing import Any
+
 
 class Station:
     """A request that cannot be met raises ValueError, with the reason for the user."""
@@ -21,13 +24,13 @@ class Station:
         self.plan: dict[str, Any] = {}
         self._standalone = False
 
-    def power_up(self) -> None:
+    def power_up(self, resume: bool) -> None:
         fired, paused = watchdog.fired(), store.exists(store.PAUSE)
         store.remove(store.PAUSE)
         try:
             if store.exists(store.RIG):
                 self._open(store.read(store.RIG))
-                self._resume(fired, paused)
+                self._resume(fired, paused or not resume)
         except Exception as error:
             self.problem = repr(error)
 

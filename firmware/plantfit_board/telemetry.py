@@ -5,6 +5,9 @@ import struct
 from plantfit_board.loop import RING, Loop
 from plantfit_wire import frames, messages
 
+if False:
+    from typing import Any, Callable
+
 _FIRST = frames.HEAD + 4
 _MASK = messages.COUNT_MASK
 

@@ -1,28 +1,25 @@
 """The hardware watchdog, which resets a board whose standalone loop has hung."""
 
-import sys
-
 import machine
+
+from plantfit_board.drivers import RP2, RP2040
 
 _TIMEOUT_MS = 3000
 _RP2_ENABLE = 1 << 30
 _RP2_ARMED_MARK = 0x6AB73121  # The SDK leaves this in scratch register 4 when it arms the watchdog.
-
-
-def _rp2_registers() -> int:
-    return 0x40058000 if "RP2040" in sys.implementation._machine else 0x400D8000
+_RP2_CONTROL = 0x40058000 if RP2040 else 0x400D8000
+_RP2_SCRATCH = _RP2_CONTROL + 0x1C
 
 
 def fired() -> bool:
     """Whether the last reset was the watchdog's."""
     if not hasattr(machine, "WDT") or machine.reset_cause() != machine.WDT_RESET:
         return False
-    if sys.platform != "rp2":
+    if not RP2:
         return True
     # machine.reset() also works through the watchdog here, but leaves no mark.
-    mark = _rp2_registers() + 0x1C
-    marked = machine.mem32[mark] == _RP2_ARMED_MARK
-    machine.mem32[mark] = 0
+    marked = machine.mem32[_RP2_SCRATCH] == _RP2_ARMED_MARK
+    machine.mem32[_RP2_SCRATCH] = 0
     return marked
 
 
@@ -39,8 +36,8 @@ class Watchdog:
 
     def release(self) -> bool:
         """Disarm it where the chip allows that. Returns whether it needs no more feeding."""
-        if self._timer and sys.platform == "rp2":
-            machine.mem32[_rp2_registers()] &= ~_RP2_ENABLE
-            machine.mem32[_rp2_registers() + 0x1C] = 0
+        if self._timer and RP2:
+            machine.mem32[_RP2_CONTROL] &= ~_RP2_ENABLE
+            machine.mem32[_RP2_SCRATCH] = 0
             self._timer = None
         return self._timer is None

@@ -3,20 +3,23 @@
 PROTOCOL = 1
 
 # From the host. All but PING get OK or REFUSED with the same tag.
-HELLO = 1
-STATUS = 2
-PING = 3
-BEGIN = 4
-CHUNK = 5
-STORE = 6
-READ = 7
-START = 8
-SWAP = 9
-SET = 10
-STOP = 11
-CLEAR = 12
-REPLAY = 13
-LEAVE = 14
+HELLO = 33
+STATUS = 34
+PING = 35
+BEGIN = 36
+CHUNK = 37
+STORE = 38
+READ = 39
+START = 40
+SWAP = 41
+SET = 42
+STOP = 43
+CLEAR = 44
+REPLAY = 45
+LEAVE = 46
+
+# With this tag a HELLO holds no control character, so it does no harm at a REPL.
+HELLO_TAG = 66
 
 # From the board. SAMPLES and PROGRESS carry the tag of the START or REPLAY that they follow.
 OK = 64

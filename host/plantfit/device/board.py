@@ -3,6 +3,7 @@
 import json
 import struct
 from binascii import crc32
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,8 +15,12 @@ from plantfit.errors import BoardError, RigError
 from plantfit.rigs.rig import Rig, stored_rig
 from plantfit_wire import faults, messages
 
-# Ctrl-C, then Ctrl-B out of any raw REPL. A running server takes the Ctrl-C only as noise here.
-_START_SERVER = b"\r\x03\x03\r\x02import plantfit_board.server as _s; _s.main()\r"
+_GREETINGS = 30  # Each waits 0.4 s.
+_BOOT_GREETINGS = 7
+_ECHO = bytes([messages.HELLO, messages.HELLO_TAG])
+
+# Ctrl-C, then Ctrl-B to leave any raw REPL.
+_START_SERVER = b"\x03\r\x03\x02import plantfit_board.server as _s; _s.main()\r"
 
 EXPLANATIONS = {
     "sensor": "The reading left the sensor's valid range. Look for an open or shorted sensor.",
@@ -72,26 +77,28 @@ class Board:
     def close(self) -> None:
         self.link.port.close()
 
+    def _hello(self) -> dict[str, Any]:
+        link, started = self.link, None
+        for attempt in range(_GREETINGS):
+            with suppress(NoAnswer):
+                return dict(json.loads(link.request(messages.HELLO, tries=1)))
+            if b"no module named" in link.chatter:
+                raise BoardError("The board has no plantfit firmware. Run `plantfit flash`.")
+            # A REPL shows itself by its echo. A mute board may only be booting, as an ESP32 does
+            # when its port opens, so it gets time before it is interrupted.
+            at_prompt = _ECHO in link.chatter or link.chatter.endswith(b">>> ")
+            if (at_prompt or attempt >= _BOOT_GREETINGS) and (
+                started is None or attempt > started + 15
+            ):
+                link.write(_START_SERVER)
+                link.chatter, started = b"", attempt
+        raise BoardError(
+            f"No plantfit firmware answers on {link.port.name}. Check that it is the board's "
+            "port, then run `plantfit flash`."
+        )
+
     def _greet(self) -> dict[str, Any]:
-        link = self.link
-        # An ESP32 may restart when its port opens, so the first wait is long. Only a board that
-        # shows no sign of serving is interrupted: that would end a standalone loop.
-        for patience in (1, 6, 8, 8):
-            try:
-                identity: dict[str, Any] = json.loads(link.request(messages.HELLO, tries=patience))
-                break
-            except NoAnswer:
-                if patience > 1 and b"no module named" not in link.chatter:
-                    link.write(_START_SERVER)
-                elif patience > 1:
-                    raise BoardError(
-                        "The board has no plantfit firmware. Run `plantfit flash`."
-                    ) from None
-        else:
-            raise BoardError(
-                f"No plantfit firmware answers on {link.port.name}. Check that it is the board's "
-                "port, then run `plantfit flash`."
-            )
+        identity = self._hello()
         if (identity.get("protocol"), identity.get("firmware")) != (messages.PROTOCOL, __version__):
             raise BoardError(
                 f"The board has firmware {identity.get('firmware')} and this is plantfit "

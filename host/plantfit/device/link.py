@@ -62,7 +62,7 @@ class Link:
             wanted, skipped = decoder.needed, decoder.skipped
             with self._connection():
                 data = self.port.read(wanted)
-            self.chatter = (self.chatter + data)[-400:]
+            self.chatter = (self.chatter + data)[-400:] if data else self.chatter
             decoder.feed(data)
             noise = bool(skipped) and not decoder.held.startswith(frames.SYNC)
             timed_out = len(data) < wanted or (noise and time.monotonic() > deadline)
@@ -74,11 +74,11 @@ class Link:
             self._decoder.skip()
 
     def request(self, kind: int, payload: bytes = b"", tries: int = 25) -> bytes:
-        self.tag = (self.tag + 1) % 256
+        self.tag = messages.HELLO_TAG if kind == messages.HELLO else (self.tag + 1) % 256
         for attempt in range(tries):
             self.send(kind, payload)
             empty, deadline = 0, time.monotonic() + _RETRY_READS * READ_SECONDS
-            frames_seen = 0
+            frames_seen, heard = 0, self.chatter
             while empty < _RETRY_READS and frames_seen < 8 * (attempt + 1):
                 frame = self.receive()
                 if frame is None:
@@ -92,7 +92,7 @@ class Link:
                     raise BoardError(f"The board refused: {frame.payload.decode(errors='replace')}")
                 if frame and time.monotonic() > deadline:
                     break
-            if empty and attempt:
+            if empty == _RETRY_READS and attempt and self.chatter is heard:
                 self.resynchronise()
         raise NoAnswer(
             f"The board on {self.port.name} has stopped answering. Reset it and try again."

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -96,9 +97,9 @@ class Emulator:
         self.flash.powered = self.chip.require_power
         server = self.firmware().load("plantfit_board.server")
         try:
-            while True:
+            for calls in count():
                 try:
-                    server.main()
+                    server.main(resume=not calls)
                 except Exception as error:
                     self._write(f"Traceback (most recent call last):\r\n{error!r}\r\n".encode())
                 self._repl()
@@ -112,6 +113,7 @@ class Emulator:
         while not (line.endswith(b"\r") and b"plantfit_board" in line):
             if self._poll(1000):
                 line = line[-200:] + self.incoming[:1]
+                self._write(bytes(line[-1:]) if 32 <= line[-1] < 127 else b"")
                 del self.incoming[:1]
 
     def firmware(self) -> Firmware:
