@@ -13,11 +13,15 @@ def _ask(question: str) -> bool:
 
 
 @command
-@click.option("--port", help="A device, pyserial URL, UF2 drive or dfu:SERIAL. [the lone board]")
+@click.option(
+    "-p",
+    "--port",
+    help="A device, a pyserial URL, a UF2 drive or dfu:SERIAL. Default: the one board plugged in.",
+)
 @click.option("--rig", type=_FILE, help="A rig file to store on the board.")
 @click.option("--board", help="Whose official MicroPython to download: pico-w, RPI_PICO2, ...")
 @click.option("--image", type=_FILE, help="MicroPython as a .uf2, .bin or .dfu file instead.")
-@click.option("--yes", "-y", is_flag=True, help="Install MicroPython without asking.")
+@click.option("-y", "--yes", is_flag=True, help="Install MicroPython without asking.")
 def flash(
     port: str | None, rig: str | None, board: str | None, image: str | None, yes: bool
 ) -> Outcome:
