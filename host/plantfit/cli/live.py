@@ -1,0 +1,142 @@
+"""A run as it happens, on standard error: a plot on a terminal, and plain lines elsewhere."""
+
+import sys
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from time import monotonic
+
+import numpy as np
+from rich.cells import set_cell_size
+from rich.console import Console
+
+from plantfit.report.terminal import MARGIN, braille, coloured
+from plantfit.workflow.session import Session, Watch
+
+_FRAME_SECONDS, _LINE_SECONDS = 0.2, 2.0
+_FEWEST_SHOWN, _MOST_SHOWN = 200, 10_000
+_SMALLEST = 40, 14
+_WIDEST, _TALLEST = 160, 24
+_CURVES = {"setpoint": "90", "reference": "32", "prediction": "33", "measured": "36"}
+_ALARM = "1;31"
+# Lines left free under the cursor: one for a typed Enter, and one for an answer to it.
+_FREE = 2
+
+
+@contextmanager
+def live_view(json_mode: bool) -> Iterator[Watch]:
+    """A `watch` for any number of runs, one after another. With `json_mode` it shows nothing."""
+    if json_mode:
+        yield lambda _: None
+        return
+    # A full pipe or a paused terminal must not hold up the thread that keeps the board's lease.
+    with ThreadPoolExecutor(1) as writer:
+        view = _View(Console(stderr=True), writer)
+        try:
+            yield view.watch
+        finally:
+            view.close()
+
+
+class _View:
+    def __init__(self, console: Console, writer: ThreadPoolExecutor) -> None:
+        self._console, self._writer = console, writer
+        self._plots = (
+            sys.stderr.isatty()
+            and console.encoding.startswith("utf")
+            and not (console.is_dumb_terminal or console.legacy_windows)
+            and all(np.greater_equal(console.size, _SMALLEST))
+        )
+        self._session: Session | None = None
+        self._writing: Future[None] | None = None
+        self._due, self._ended = 0.0, False
+
+    def watch(self, session: Session) -> None:
+        now = monotonic()
+        if session is not self._session:
+            self._session, self._ended = session, False
+            self._due = now if self._plots else now + _LINE_SECONDS
+        if session.finished:
+            if not self._ended:
+                self._ended = True
+                self._write("\x1b[J" if self._plots else status(session) + "\n", and_wait=True)
+        elif now >= self._due and (self._writing is None or self._writing.done()):
+            self._due = now + (_FRAME_SECONDS if self._plots else _LINE_SECONDS)
+            self._write(
+                _under_cursor(self._frame(session)) if self._plots else status(session) + "\n"
+            )
+
+    def close(self) -> None:
+        """The last run's plot stays on the screen."""
+        if self._plots and self._session is not None:
+            self._write("\r\x1b[J" + "\n".join(self._frame(self._session)) + "\n", and_wait=True)
+
+    def _write(self, text: str, and_wait: bool = False) -> None:
+        self._writing = self._writer.submit(print, text, end="", file=sys.stderr, flush=True)
+        if and_wait:
+            wait([self._writing])
+
+    def _frame(self, session: Session) -> list[str]:
+        width, height = np.clip(self._console.size, _SMALLEST, (_WIDEST, _TALLEST + 4)).tolist()
+        return frame(session, width - 1, height - _FREE - 2, not self._console.no_color)
+
+
+def status(session: Session) -> str:
+    """Progress, time left, lost samples and any fault, and then the latest values."""
+    count, total = session.count, session.total
+    parts = [f"FAULT: {session.fault}"] if session.fault else []
+    parts.append(f"{count:,} of {total:,} samples" if total else f"{count:,} samples")
+    if total and not session.finished:
+        parts.append(f"{_clock(max(total - count, 0) * session.period)} left")
+    else:
+        parts.append(f"{_clock(count * session.period)} run")
+    parts.append(f"{session.lost:,} lost")
+    for row in session.recent(1):
+        values = dict(zip(session.columns, row, strict=True))
+        parts.append(f"{session.output.name} {values['measured']:.5g} {session.output.unit}")
+        parts += [f"setpoint {values['setpoint']:.5g}"] if "setpoint" in values else []
+        parts.append(f"{session.input.name} {values['drive']:.4g} {session.input.unit}")
+    return _printable(", ".join(part.rstrip() for part in parts))
+
+
+def frame(session: Session, width: int, height: int, colours: bool = True) -> list[str]:
+    span = min(session.total or max(session.count, _FEWEST_SHOWN), _MOST_SHOWN)
+    rows = session.recent(span)
+    columns = dict(zip(session.columns, rows.T, strict=True))
+    shown = {name: code * colours for name, code in _CURVES.items() if name in columns}
+    low = max(2, height // 5)
+    key = "  ".join(coloured(name, code) for name, code in shown.items()) * (width > 65)
+    start = (session.count - len(rows)) * session.period
+    ends = f"{start:.4g} s", f"{start + span * session.period:.4g} s"
+    alarm = _ALARM * (colours and bool(session.fault or session.lost))
+    return [
+        _fitted(session.output.label, width - 45 if key else width) + f"   {key}",
+        *braille([(columns[n], code) for n, code in shown.items()], span, width, height - low - 4),
+        _fitted(session.input.label, width),
+        *braille([(columns["drive"], "35" * colours)], span, width, low),
+        " " * MARGIN + ends[0] + ends[1].rjust(width - MARGIN - len(ends[0])),
+        coloured(_fitted(status(session), width), alarm),
+    ]
+
+
+def _under_cursor(lines: list[str]) -> str:
+    """Draw below the cursor and put it back, so that typing and messages go on above the plot."""
+    below = [""] * _FREE + lines
+    room = "\x1bD" * len(below) + f"\x1b[{len(below)}A"
+    return f"{room}\x1b7\x1b[K" + "".join(f"\r\n{line}\x1b[K" for line in below) + "\x1b[J\x1b8"
+
+
+def _clock(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
+def _fitted(text: str, width: int) -> str:
+    return set_cell_size(_printable(text), width).rstrip()
+
+
+def _printable(text: str) -> str:
+    """A name from a rig file cannot steer the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)

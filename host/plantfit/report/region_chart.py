@@ -1,0 +1,143 @@
+"""A model's regions over the trajectory, coloured by error, as Tebbens draws them."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from plantfit.arrays import Floats
+from plantfit.control.survey import shares, visited
+from plantfit.identify.holdout import WARM_UP, longest_stretch
+from plantfit.models.model import Model, RegionTree
+from plantfit.models.simulation import lagged, trajectory
+from plantfit.models.tree import Split, splits
+from plantfit.records.record import Channel, Record
+from plantfit.report.chart import INK, Cell, Chart, Panel, Series
+from plantfit.report.model_charts import keeps_moving
+
+_MOST_SAMPLES = 200_000
+_MOST_POINTS = 6000
+_SPEED_WINDOW = 10
+
+
+def region_chart(model: Model, record: Record | None) -> Chart | None:
+    if len(model.regions) == 1:
+        return None
+    errors = np.array([np.nan if r.error is None else r.error for r in model.regions])
+    measure, series = "largest error in the fit", []
+    u, y = (np.empty(0),) * 2 if record is None else longest_stretch([record], _MOST_SAMPLES)
+    traced = len(u) > 2 * _SPEED_WINDOW
+    if traced:
+        states = trajectory(model, u, y[:WARM_UP])
+        points = np.column_stack([states, lagged(u, model.input_lag, u[0])])
+        if np.isnan(errors).all():
+            errors, measure = _errors(model, points, y)
+    else:
+        points = visited(model)
+    points = points[np.isfinite(points).all(axis=1)]
+    plane = _plane(model, points)
+    seen = points @ plane.T
+    shift = model.d * np.array([_is_output(model, signal) for signal in plane])
+    if traced:
+        # A stride short enough to keep the curve's shape, on as much of it as that allows.
+        stride = min(5, 1 + len(seen) // _MOST_POINTS)
+        across, up = (seen[::stride][:_MOST_POINTS] + shift).T
+        series.append(Series("free run", across, up, INK + "99", width=0.5))
+    bounds = np.column_stack([seen.min(axis=0), seen.max(axis=0)])
+    for split in splits(model.tree):
+        if found := _edge(split, plane):
+            axis, edge, _ = found
+            bounds[axis] = min(bounds[axis, 0], edge), max(bounds[axis, 1], edge)
+    bounds += np.outer(np.ptp(bounds, axis=1) + 1e-12, (-0.04, 0.04))
+    cells = []
+    for box, region in _boxes(model.tree, plane, bounds, points):
+        number = model.regions.index(region)
+        across, up = box + shift[:, None]
+        cells.append(Cell(tuple(across), tuple(up), errors[number], str(number + 1)))
+    bounds = bounds + shift[:, None]
+    caption = "Each region is a linear model. A grey one has no known error: give a record."
+    if not all(_edge(split, plane) for split in splits(model.tree)):
+        caption += " Other signals divide the model too: this is a slice through the most data."
+    label, limits = _label(model, plane[1]), tuple(bounds[1])
+    measure = measure if np.isfinite(errors).any() else ""
+    panel = Panel(label, series, 2.9, limits=limits, cells=cells, cell_label=measure)
+    return Chart("Regions", _label(model, plane[0]), [panel], caption, limits=tuple(bounds[0]))
+
+
+def _errors(model: Model, points: Floats, y: Floats) -> tuple[Floats, str]:
+    """The RMS residual in each region. An integrator keeps old errors, so its speed counts."""
+    residual = y - points @ np.append(model.C, model.D) - model.d
+    measure = Channel("RMS residual", model.output.unit)
+    if keeps_moving(model):
+        half = _SPEED_WINDOW // 2
+        residual = (residual[2 * half :] - residual[: -2 * half]) / (2 * half * model.period)
+        points = points[half:-half]
+        measure = Channel("RMS residual in speed", f"{model.output.unit or '1'}/s")
+    weights = shares(model.tree, points)
+    with np.errstate(invalid="ignore"):
+        return np.sqrt(weights @ residual**2 / weights.sum(axis=1)), measure.label
+
+
+def _plane(model: Model, points: Floats) -> Floats:
+    """The two signals to draw, as rows over (x, u): those that split most, then the output."""
+    used = Counter(tuple(np.round(_direction(split.on), 9)) for split in splits(model.tree))
+    wanted = [np.array(on) for on, _ in used.most_common()]
+    wanted += [np.append(model.C, model.D), *np.eye(model.states + 1)[::-1]]
+    sizes = points.std(axis=0) + 1e-300
+    other = next(w for w in wanted if np.linalg.matrix_rank([wanted[0] * sizes, w * sizes]) == 2)
+    pair = [other, wanted[0]]
+    return np.array(pair[::-1] if _is_output(model, pair[1]) else pair)
+
+
+def _direction(on: tuple[float, ...]) -> Floats:
+    return np.array(on) / (max(on, key=abs) or 1.0)
+
+
+def _edge(split: Split[tuple[float, ...], object], plane: Floats) -> tuple[int, float, bool] | None:
+    """The axis that a split cuts, where, and whether `above` is its high side."""
+    on = np.array(split.on)
+    for axis, signal in enumerate(plane):
+        scale = float(on @ signal / (signal @ signal))
+        if scale and np.allclose(on / scale, signal, rtol=1e-6, atol=1e-8 * abs(signal).max()):
+            return axis, split.threshold / scale, scale > 0
+    return None
+
+
+def _boxes(
+    node: RegionTree, plane: Floats, box: Floats, points: Floats
+) -> Iterator[tuple[Floats, RegionTree]]:
+    if not isinstance(node, Split):
+        yield box, node
+        return
+    above = points @ np.array(node.on) >= node.threshold
+    sides = [(node.below, points[~above]), (node.above, points[above])]
+    found = _edge(node, plane)
+    if found is None:
+        child, inside = max(sides, key=lambda side: len(side[1]))
+        yield from _boxes(child, plane, box, inside)
+        return
+    axis, edge, rising = found
+    for end, (child, inside) in zip((1, 0) if rising else (0, 1), sides, strict=True):
+        part = box.copy()
+        part[axis, end] = np.clip(edge, *box[axis])
+        if np.ptp(part[axis]):
+            yield from _boxes(child, plane, part, inside)
+
+
+def _is_output(model: Model, signal: Floats) -> bool:
+    return np.allclose(signal, np.append(model.C, model.D))
+
+
+def _label(model: Model, signal: Floats) -> str:
+    if _is_output(model, signal):
+        return model.output.label
+    names = [*(f"x{i + 1}" for i in range(model.states)), "u"]
+    terms = [(weight, name) for weight, name in zip(signal, names, strict=True) if weight]
+    if len(terms) == 1 and terms[0][0] == 1:
+        name = terms[0][1]
+        if name == "x2" and model.evidence.details.get("structure") == "mechanical":
+            return f"speed, x2 ({model.output.unit or '1'}/s)"
+        return model.input.label if name == "u" else f"state {name}"
+    if len(terms) > 3:
+        return "a blend of the states"
+    return " ".join(f"{weight:+.2g} {name}" for weight, name in terms).removeprefix("+")

@@ -1,0 +1,134 @@
+"""What a plot or a page is about: records, models and controllers, given or read from files."""
+
+import json
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from plantfit.arrays import Floats
+from plantfit.control import files as controller_files
+from plantfit.control.controller import Controller
+from plantfit.errors import DataError, PlantfitError
+from plantfit.identify.screening import require_period
+from plantfit.identify.validation import free_run
+from plantfit.models.files import load
+from plantfit.models.model import Model
+from plantfit.records.reading import read
+from plantfit.records.record import Record
+from plantfit.storage import PathLike
+
+Thing: TypeAlias = Record | Model | Controller | PathLike
+Reader: TypeAlias = Callable[..., Record]
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """An experiment, and the models to hold against it."""
+
+    record: Record
+    models: dict[str, Model]
+
+    @cached_property
+    def free_runs(self) -> dict[str, Floats]:
+        return {name: free_run(model, self.record) for name, model in self.models.items()}
+
+
+@dataclass
+class Subjects:
+    """Each kind by name, in the order given. `runs` are the records that a table of ours made."""
+
+    logs: dict[str, Log] = field(default_factory=dict)
+    models: dict[str, Model] = field(default_factory=dict)
+    controllers: dict[str, Controller] = field(default_factory=dict)
+    runs: dict[str, Record] = field(default_factory=dict)
+
+    def record_for(self, model: Model) -> Record | None:
+        return next(
+            (log.record for log in self.logs.values() if model in log.models.values()), None
+        )
+
+
+def gather(things: Iterable[Thing], reader: Reader = read) -> Subjects:
+    """Sort things by kind. Each record meets every model of its period."""
+    found, records = Subjects(), dict[str, Record]()
+    # Logs come last, since a model can name their columns.
+    for thing in sorted(things, key=_is_log):
+        name = ""
+        if isinstance(thing, str | os.PathLike):
+            known = [*found.models.values(), *(c.model for c in found.controllers.values()), None]
+            name = Path(thing).name
+            thing = reader(thing, like=known[0]) if _is_log(thing) else _loaded(Path(thing))
+        if isinstance(thing, Model):
+            _add(found.models, name or "model", thing)
+        elif isinstance(thing, Controller):
+            _add(found.controllers, name or "controller", thing)
+        elif not isinstance(thing, Record):
+            raise DataError(
+                f"Cannot draw a {type(thing).__name__}. "
+                "Give records, models, controllers, or the paths of their files."
+            )
+        elif not len(thing):
+            raise DataError(f"{name or 'The record'} has no samples, so there is nothing to draw.")
+        elif _is_run(thing):
+            _add(found.runs, name or "run", thing)
+        else:
+            _add(records, name or "record", thing)
+    if not (records or found.models or found.controllers or found.runs):
+        raise DataError("There is nothing to draw. Give a record, a model or a controller.")
+    if records and not found.models:
+        found.models = {f"model of {name}": c.model for name, c in found.controllers.items()}
+    for name, record in records.items():
+        found.logs[name] = Log(record, _of_its_period(found.models, record))
+    return found
+
+
+def _add(named: dict[str, Any], name: str, thing: object) -> None:
+    unique, count = name, 1
+    while unique in named:
+        count += 1
+        unique = f"{name} ({count})"
+    named[unique] = thing
+
+
+def _is_run(record: Record) -> bool:
+    """An experiment under a controller has dither and a steady setpoint: it is data to fit."""
+    followed = {"setpoint", "reference", "prediction"} & record.extras.keys()
+    return bool(followed) and "dither" not in record.extras
+
+
+def _of_its_period(models: dict[str, Model], record: Record) -> dict[str, Model]:
+    matching, refusal = {}, None
+    for name, model in models.items():
+        try:
+            require_period(record, model.period, "the model")
+            matching[name] = model
+        except PlantfitError as error:
+            refusal = error
+    if refusal and not matching:
+        raise refusal
+    return matching
+
+
+def _is_log(thing: Thing) -> bool:
+    if not isinstance(thing, str | os.PathLike) or Path(thing).suffix.lower() in (
+        ".json",
+        ".table",
+    ):
+        return False
+    with suppress(OSError), open(thing, "rb") as file:
+        return b'"format": "plantfit ' not in file.read(40)
+    return True
+
+
+def _loaded(path: Path) -> Model | Controller:
+    if path.suffix.lower() == ".table":
+        raise DataError(f"{path} is a compiled table. Give the JSON file that it was made from.")
+    try:
+        kind = json.loads(path.read_bytes())["format"]
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        kind = None  # `load` names the cause.
+    return controller_files.load_controller(path) if kind == controller_files.FORMAT else load(path)
