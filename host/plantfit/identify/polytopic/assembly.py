@@ -25,6 +25,7 @@ def assembled(fit: Fit, like: Model) -> Model:
     u_centre, u_spread, y_centre, y_spread = fit.data.units
     basis, centre = _final_states(fit, like.period)
     sketch = transformed(fit.sketch, basis, centre)
+    sketch = replace(sketch, terms=tuple(term.unfolded() for term in sketch.terms))
     n = sketch.states
     scaling = np.eye(n + 2)  # From (x, u, 1) to (x, v, 1).
     scaling[n, n:] = 1 / u_spread, -u_centre / u_spread

@@ -26,7 +26,7 @@ def signal(fit: Fit, term: Term) -> Floats:
     """The term's scheduling signal at every sample."""
     width = fit.sketch.states + 1
     z: Floats = fit.points @ term.table[ON, :width] + term.table[ON, width]
-    return z
+    return np.abs(z) if term.odd else z
 
 
 def anchored(fit: Fit) -> Fit:
@@ -34,7 +34,7 @@ def anchored(fit: Fit) -> Fit:
     terms = []
     for term in fit.sketch.terms:
         z, inner = signal(fit, term), term.knots[1:-1]
-        low, high = z.min(), z.max()
+        low, high = 0.0 if term.odd else z.min(), z.max()
         if term.gate:
             low, high = min(low, inner[0] - 1), max(high, inner[1] + 1)
         inner = inner[(inner > low) & (inner < high)]
@@ -42,16 +42,15 @@ def anchored(fit: Fit) -> Fit:
     return fit.with_sketch(replace(fit.sketch, terms=tuple(terms)))
 
 
-def with_finer_curve(fit: Fit, index: int, room: int, moves: int = 4) -> tuple[float, Fit]:
+def with_finer_curve(fit: Fit, term: Term, room: int, moves: int = 4) -> tuple[float, Fit]:
     """The same model with up to `moves` more knots or bends in one curve, within `room` regions.
 
     Returns too the share of the loss that they are predicted to remove.
     """
     sketch = fit.sketch
-    term = sketch.terms[index]
     z = np.sort(signal(fit, term))
     grid = _grid(term, z)
-    probe = term.with_knots(grid).holding(ON, FACTOR, ENTRY, KNOTS, BULGES)
+    probe = replace(term, step=0.0).with_knots(grid).holding(ON, FACTOR, ENTRY, KNOTS, BULGES)
     probe = probe.setting(VALUES, np.zeros(len(grid)), True)
     probe = probe.setting(BULGES, np.zeros(len(grid)), False)
     hessian, gradient = fit.with_sketch(sketch.plus(probe)).normal.beyond(sketch.parameters)
@@ -78,8 +77,7 @@ def with_finer_curve(fit: Fit, index: int, room: int, moves: int = 4) -> tuple[f
         gradient = gradient - pivot * gradient[best]
         hessian = hessian - np.outer(pivot, hessian[best])
         gradient[best], floor[best] = 0.0, np.inf
-    terms = (*sketch.terms[:index], finer, *sketch.terms[index + 1 :])
-    return total / fit.losses.sum(), fit.with_sketch(replace(sketch, terms=terms))
+    return total / fit.losses.sum(), fit.with_sketch(sketch.swapping(term, finer))
 
 
 def _grid(term: Term, z: Floats) -> Floats:
@@ -88,7 +86,12 @@ def _grid(term: Term, z: Floats) -> Floats:
     shares = _SHARES if term.pieces <= 10 else _SHARES[1::2]
     between = knots[:-1, None] + np.diff(knots)[:, None] * shares
     crowded = z[np.linspace(0, len(z) - 1, 14).astype(int)[1:-1]] if term.pieces <= 3 else []
-    grid: Floats = np.unique(np.concatenate([knots, between.ravel(), crowded]))
+    places = [knots, between.ravel(), crowded]
+    # Beside a piece far narrower than its neighbour, detail is likely on the narrow one's scale.
+    for low, knot, high in zip(knots, knots[1:], knots[2:], strict=False):
+        narrow, wide = sorted((low - knot, high - knot), key=abs)
+        places.append([knot - narrow * n for n in (0.7, 2, 5, 12) if abs(narrow * n / wide) < 0.03])
+    grid: Floats = np.unique(np.concatenate(places))
     return grid[np.append(True, np.diff(grid) > 1e-9 * np.ptp(grid))]
 
 
@@ -97,11 +100,12 @@ def _options(term: Term, grid: Floats, z: Floats) -> list[_Option]:
     for piece in range(term.pieces):
         low, high = term.knots[piece : piece + 2]
         first, end = np.searchsorted(z, (low, high))
-        if not term.curved[piece] and end - first >= 2 * _FEWEST_SAMPLES:
+        pinned = term.near_standstill(term.knots[piece : piece + 2]).all()
+        if not (term.curved[piece] or pinned) and end - first >= 2 * _FEWEST_SAMPLES:
             share = np.clip((grid - low) / (high - low), 0, 1)
             options.append(_Option(piece, None, share * (1 - share)))
         for knot, at in zip(grid, np.searchsorted(z, grid), strict=True):
-            if min(at - first, end - at) >= _FEWEST_SAMPLES:
+            if min(at - first, end - at) >= _FEWEST_SAMPLES and not term.near_standstill(knot):
                 options.append(_Option(piece, knot, np.interp(grid, (low, knot, high), (0, 1, 0))))
     return options
 
@@ -111,4 +115,8 @@ def _applied(term: Term, options: list[_Option]) -> Term:
     curved[[o.piece for o in options if o.knot is None]] = True
     bent = term.setting(BULGES, term.table[BULGES, : term.pieces], curved)
     added = [o.knot for o in options if o.knot is not None]
-    return bent.with_knots(np.sort(np.append(term.knots, added)))
+    finer = bent.with_knots(np.sort(np.append(term.knots, added)))
+    # A sliver of a bend is straight enough, and a region less.
+    wholes = np.diff(term.knots)[term.piece_at(finer.knots[:-1])]
+    curved = finer.curved & (np.diff(finer.knots) > 0.05 * wholes)
+    return finer.setting(BULGES, finer.table[BULGES, : finer.pieces] * curved, curved)

@@ -10,6 +10,7 @@ from plantfit.identify.polytopic.frames import with_output_state, with_state
 from plantfit.identify.polytopic.knots import with_finer_curve
 from plantfit.identify.polytopic.refinement import Fit, started
 from plantfit.identify.polytopic.sketch import (
+    BULGES,
     ENTRY,
     KNOTS,
     ON,
@@ -28,10 +29,13 @@ Proposal = tuple[float, Fit]
 
 def finer_curves(fit: Fit, max_regions: int) -> Iterator[Proposal]:
     sketch = fit.sketch
-    for index, term in enumerate(sketch.terms):
+    for term in sketch.terms:
         room = max_regions // (sketch.regions // term.regions)
         if not term.gate and room > term.regions:
-            yield with_finer_curve(fit, index, room)
+            yield with_finer_curve(fit, term, room)
+        if term.odd:
+            lopsided = fit.with_sketch(sketch.swapping(term, term.unfolded()))
+            yield _predicted(lopsided) - _predicted(fit), lopsided
 
 
 def new_terms(fit: Fit, max_regions: int, count: int) -> Iterator[Proposal]:
@@ -52,28 +56,34 @@ def new_terms(fit: Fit, max_regions: int, count: int) -> Iterator[Proposal]:
         low, high = z.min(), z.max()
         knots = (np.quantile(z, np.linspace(0, 1, 7)) + np.linspace(low, high, 7)) / 2
         curve = flat_curve(on, knots).setting(ON, on, learnt)
-        if not (
-            sketch.mechanical
-            and any(t.table[ON, : n + 1] @ on and not t.gate for t in sketch.terms)
-        ):
+        # A mechanical sketch has one curve on the input at most, and friction is proposed apart.
+        if not (sketch.mechanical and (on[1] or _has_curve(sketch, n))):
             curves.append((*_aimed(base, curve), base))
-        if base is fit and not learnt or base is fit and len(gates) < 3:
+        if base is fit and len(gates) < 3:
             factors = np.append(not sketch.mechanical, np.ones(n + 1, bool))
             gate = idle_gate(on, np.array([low - 1, knots[1], knots[-2], high + 1]), factors)
             gates.append((*_aimed(base, gate.setting(ON, on, learnt)), base))
     for _, curve, base in sorted(curves, key=lambda found: -found[0])[:count]:
         plain = base.with_sketch(base.sketch.plus(curve.with_knots(curve.knots[[0, -1]])))
-        yield with_finer_curve(plain, len(sketch.terms), room, moves=3)
+        yield with_finer_curve(plain, plain.sketch.terms[-1], room, moves=3)
     for gain, gate, base in sorted(gates, key=lambda found: -found[0])[:1]:
         yield gain, base.with_sketch(sketch.plus(gate))
 
 
-def with_friction(fit: Fit) -> Fit:
-    """A curve on a mechanical sketch's velocity that can step at standstill."""
-    n, speeds = fit.sketch.states, fit.points[:, 1]
-    reach = np.abs(speeds).max()
-    curve = flat_curve(np.eye(n + 1)[1], reach * np.array([-1, -0.01, 0.01, 1]))
-    return fit.with_sketch(fit.sketch.plus(curve.setting(ENTRY, np.eye(n)[1], False)))
+def friction(fit: Fit, max_regions: int) -> Iterator[Fit]:
+    """An odd curve on a mechanical sketch's velocity: a step at standstill, then drag."""
+    sketch, n = fit.sketch, fit.sketch.states
+    room = max_regions // sketch.regions
+    if sketch.mechanical and room >= 3 and not _has_curve(sketch, 1):
+        knots = np.abs(fit.points[:, 1]).max() * np.array([0, 0.01, 1])
+        curve = replace(flat_curve(np.eye(n + 1)[1], knots), odd=True)
+        curve = curve.setting(BULGES, np.zeros(2), np.array([False, room >= 5]))
+        yield fit.with_sketch(sketch.plus(curve.setting(ENTRY, np.eye(n)[1], False)))
+
+
+def _has_curve(sketch: Sketch, signal: int) -> bool:
+    """Whether a curve is fixed on this one of (x, v)."""
+    return any(t.table[ON, signal] and not (t.gate or t.free[ON].any()) for t in sketch.terms)
 
 
 def new_states(fit: Fit) -> Iterator[Proposal]:
@@ -92,12 +102,9 @@ def new_states(fit: Fit) -> Iterator[Proposal]:
 
 
 def other_timings(fit: Fit) -> Iterator[Proposal]:
-    """The input a sample sooner or later, or straight through to the output."""
-    sketch, n = fit.sketch, fit.sketch.states
-    others = [replace(sketch, lag=lag) for lag in (sketch.lag - 1, sketch.lag + 1) if lag >= 0]
-    if not sketch.mechanical and not sketch.free[n, n]:
-        others.append(replace(sketch, free=np.ones_like(sketch.free)))
-    for other in others:
+    """The input a sample sooner or later."""
+    sketch = fit.sketch
+    for other in (replace(sketch, lag=lag) for lag in (sketch.lag - 1, sketch.lag + 1) if lag >= 0):
         trial = started(other, fit.data, fit.starts)
         if np.isfinite(trial.loss):
             yield 1 - trial.loss / fit.loss * (1 - _predicted(trial)) - _predicted(fit), trial
@@ -114,7 +121,7 @@ def _signals(fit: Fit) -> Iterator[tuple[Floats, bool]]:
     if sketch.mechanical:
         yield from ((axes[n], False), (axes[1], False))
         return
-    if not any(t.table[ON, n] and not t.free[ON].any() for t in sketch.terms):
+    if not _has_curve(sketch, n):
         yield axes[n], False
     reading = sketch.linear[n, :n]
     yield np.append(reading, 0.0), True

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from plantfit.identify.polytopic.refinement import Fit
-from plantfit.identify.polytopic.sketch import BULGES, ENTRY, Sketch, Term
+from plantfit.identify.polytopic.sketch import BULGES, ENTRY, KNOTS, Term
 
 
 def without_terms(fit: Fit) -> Iterator[Fit]:
@@ -28,12 +28,12 @@ def with_plainer_curves(fit: Fit) -> Iterator[Fit]:
         if term.gate or term.regions <= 2:
             continue
         for piece in range(term.pieces):
-            if piece:
-                yield fit.with_sketch(_swapped(fit.sketch, term, _merged(term, piece)))
+            if term.free[KNOTS, piece]:
+                yield fit.with_sketch(fit.sketch.swapping(term, _merged(term, piece)))
             if term.curved[piece]:
                 curved = term.curved & (np.arange(term.pieces) != piece)
                 straight = term.setting(BULGES, term.table[BULGES, : term.pieces] * curved, curved)
-                yield fit.with_sketch(_swapped(fit.sketch, term, straight))
+                yield fit.with_sketch(fit.sketch.swapping(term, straight))
 
 
 def _merged(term: Term, knot: int) -> Term:
@@ -44,7 +44,3 @@ def _merged(term: Term, knot: int) -> Term:
     low, middle, high = term.curve(np.linspace(term.knots[knot - 1], term.knots[knot + 1], 3))
     bulges[knot - 1] = curved[knot - 1] * (4 * middle - 2 * (low + high))
     return merged.setting(BULGES, bulges, curved)
-
-
-def _swapped(sketch: Sketch, old: Term, new: Term) -> Sketch:
-    return replace(sketch, terms=tuple(new if term is old else term for term in sketch.terms))

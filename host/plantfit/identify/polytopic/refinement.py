@@ -23,10 +23,12 @@ class Fit:
 
     @cached_property
     def losses(self) -> Floats:
-        """Each segment's squared errors, raised a little for an unlikely initial state."""
+        """Each segment's squared errors, raised a little for unlikely states and parameters."""
         errors = np.array([loss for loss, _, _ in self._runs(derive=False)])
         lengths = [span.samples for span in self.data.spans]
-        raised: Floats = errors * (1 + np.sum(self.starts**2, axis=1) / lengths)
+        distance, precision = self.sketch.surprises()
+        unlikely = np.sum(self.starts**2, axis=1) / lengths + distance**2 @ precision / sum(lengths)
+        raised: Floats = errors * (1 + unlikely)
         return raised
 
     @cached_property
@@ -37,8 +39,11 @@ class Fit:
     @cached_property
     def points(self) -> Floats:
         """(x, v) at every sample but each segment's first few, which its initial state colours."""
-        runs = (points for _, points, _ in self._runs(derive=False))
-        return np.vstack([run[min(len(run) // 20, 40) : -1, :-1].copy() for run in runs])
+        return np.vstack([run[min(len(run) // 20, 40) :] for run in self.trajectories()])
+
+    def trajectories(self) -> list[Floats]:
+        """(x, v) at every sample of each segment."""
+        return [points[:-1, :-1].copy() for _, points, _ in self._runs(derive=False)]
 
     @cached_property
     def normal(self) -> "Normal":
@@ -54,7 +59,10 @@ class Fit:
         cross[:, :, -1] -= variances[:, None] * self.starts
         couplings = np.linalg.solve(own, cross)
         total -= cross.reshape(-1, size).T @ couplings.reshape(-1, size)
-        return Normal(total[:-1, :-1], total[:-1, -1], couplings)
+        distance, precision = self.sketch.surprises()
+        precision *= np.median(variances)
+        hessian, gradient = total[:-1, :-1], total[:-1, -1]
+        return Normal(hessian + np.diag(precision), gradient - precision * distance, couplings)
 
     @cached_property
     def constraints(self) -> tuple[Floats, Floats]:
@@ -71,7 +79,7 @@ class Fit:
         width = n + sketch.parameters + 1 if derive else 0
         longest = max(span.samples for span in self.data.spans)
         points, jacobian = np.zeros((longest + 1, n + 2)), np.empty((longest * derive, width))
-        pieces = np.array([term.pieces for term in sketch.terms], dtype=np.int64)
+        pieces = np.array([(t.pieces, t.odd) for t in sketch.terms], dtype=np.int64).reshape(-1, 2)
         model = (sketch.linear, sketch.tables, pieces, *sketch.numbered(n, width - 1))
         work, first = np.zeros((3, n, width)), np.eye(n, width)
         signals = self.data.inputs(sketch.lag), self.data.outputs

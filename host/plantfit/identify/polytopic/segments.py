@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from plantfit.arrays import Floats
 from plantfit.records.record import Record
 
-_SHORTEST = 24
+SHORTEST = 24
 
 
 class Units(NamedTuple):
@@ -80,6 +80,10 @@ class Segments:
     def _inputs(self) -> dict[int, list[Floats]]:
         return {}
 
+    @cached_property
+    def other_part(self) -> "Segments":
+        return replace(self, held_out=not self.held_out)
+
     def shows(self, span: Span) -> NDArray[np.bool_]:
         if not self.block:
             return np.ones(span.samples, bool)
@@ -124,4 +128,4 @@ def cut(spans: Sequence[Span], length: int, units: Units) -> Segments:
 
 
 def _measured(span: Span) -> bool:
-    return span.samples >= _SHORTEST and int(np.isfinite(span.y).sum()) >= _SHORTEST
+    return span.samples >= SHORTEST and int(np.isfinite(span.y).sum()) >= SHORTEST

@@ -25,6 +25,8 @@ def run_segment(
 ) -> float:
     """The sum of squared output errors. Fills `points` with (x, v, 1) from the state in its row 0.
 
+    `pieces` has each term's number of pieces, and whether it is odd.
+
     If `jacobian` has rows, row k becomes the derivative of y(k) by the initial state and by the
     parameters, in the columns that the two `columns` name; its last column takes the error, and
     is where the derivatives by fixed entries are dumped. `work` is (3, n, columns), and work[0]
@@ -70,15 +72,17 @@ def run_segment(
             for j in range(n + 2):
                 z += tables[t, ON, j] * points[k, j]
                 factor += tables[t, FACTOR, j] * points[k, j]
+            side = -1.0 if pieces[t, 1] and z < 0 else 1.0
+            z *= side
             at = 0
-            for j in range(1, pieces[t]):
+            for j in range(1, pieces[t, 0]):
                 at += z >= tables[t, KNOTS, j]
             length = tables[t, KNOTS, at + 1] - tables[t, KNOTS, at]
             share = (z - tables[t, KNOTS, at]) / length
             rise, bulge = tables[t, VALUES, at + 1] - tables[t, VALUES, at], tables[t, BULGES, at]
             ramp = min(1.0, max(0.0, share))
             arch = ((1 - ramp) * share + ramp * (1 - share)) / 2
-            g = tables[t, VALUES, at] + share * rise + arch * bulge
+            g = side * (tables[t, VALUES, at] + share * rise + arch * bulge)
             for i in range(n):
                 points[k + 1, i] += tables[t, ENTRY, i] * g * factor
             if not derive:
@@ -97,6 +101,7 @@ def run_segment(
                 for j in range(n):
                     work[2, i, j] += scaled * slope * tables[t, ON, j]
                     work[2, i, j] += entry * g * tables[t, FACTOR, j]
+                scaled *= side
                 work[then, i, columns[t, KNOTS, at]] -= scaled * slope * (1 - share)
                 work[then, i, columns[t, KNOTS, at + 1]] -= scaled * slope * share
                 work[then, i, columns[t, VALUES, at]] += scaled * (1 - share)

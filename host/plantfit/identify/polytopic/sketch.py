@@ -23,19 +23,27 @@ Mask = NDArray[np.bool_]
 ON, FACTOR, ENTRY, KNOTS, VALUES, BULGES = range(6)
 WIDTH = 100
 
+# In heights of a friction step: where its knots are, and how far from a plain step it may well be.
+STEP_KNOTS = (0.8, 3.0, 12.0)
+_STEP_DOUBT = 0.012
+
 
 @dataclass(frozen=True, eq=False)
 class Term:
     """A curve has a constant factor. A gate has a free factor, and a g that ramps from 0 to 1.
 
     On piece i, at the share s of the way along it, g = (1 - s) values[i] + s values[i + 1] +
-    s (1 - s) bulges[i]. `free` marks the entries of `table` that the fit may move.
+    s (1 - s) bulges[i]. `free` marks the entries of `table` that the fit may move. An odd curve
+    lists only its half above zero. A friction curve with a `step` is expected to be -clip(z,
+    -step, step) near zero, and its knots there stay where they are.
     """
 
     table: Floats
     free: Mask
     pieces: int
     gate: bool = False
+    odd: bool = False
+    step: float = 0.0
 
     @property
     def knots(self) -> Floats:
@@ -47,7 +55,12 @@ class Term:
 
     @property
     def regions(self) -> int:
-        return 2 if self.gate else self.pieces + int(self.curved.sum())
+        listed = self.pieces + int(self.curved.sum())
+        return 2 if self.gate else 2 * listed - (not self.curved[0]) if self.odd else listed
+
+    def near_standstill(self, z: Floats) -> Mask:
+        near: Mask = np.abs(z) < 1.001 * STEP_KNOTS[-1] * self.step
+        return near
 
     def piece_at(self, z: Floats) -> NDArray[np.intp]:
         return np.searchsorted(self.knots[1:-1], z, side="right")
@@ -63,7 +76,7 @@ class Term:
     def value(self, points: Floats) -> Floats:
         """g times the factor, for each row (x, v, 1)."""
         z, factor = self.table[[ON, FACTOR], : points.shape[1]] @ points.T
-        product: Floats = self.curve(z) * factor
+        product: Floats = factor * (np.sign(z) * self.curve(abs(z)) if self.odd else self.curve(z))
         return product
 
     def with_knots(self, knots: Floats) -> "Term":
@@ -74,10 +87,25 @@ class Term:
         table[KNOTS:], free[KNOTS:] = 0, False
         table[KNOTS, : pieces + 1], table[VALUES, : pieces + 1] = knots, self.curve(knots)
         table[BULGES, :pieces] = bulges[source] * (np.diff(knots) / np.diff(old)[source]) ** 2
-        free[KNOTS, 1:pieces] = True
+        free[KNOTS, 1:pieces] = ~self.near_standstill(knots[1:-1])
         free[VALUES, 1:pieces] = not self.gate
         free[BULGES, :pieces] = self.curved[source]
-        return Term(table, free, pieces, self.gate)
+        return replace(self, table=table, free=free, pieces=pieces)
+
+    def unfolded(self) -> "Term":
+        """The same curve with both halves listed, and so free to differ."""
+        if not self.odd:
+            return self
+        skip = int(not self.curved[0])  # A straight first piece and its mirror image are one.
+
+        def mirrored(half: Floats) -> Floats:
+            return np.concatenate([-half[:0:-1], half[skip:]])
+
+        knots, bulges = mirrored(self.knots), self.table[BULGES, : self.pieces]
+        whole = replace(self, odd=False).with_knots(knots)
+        whole.table[VALUES, : len(knots)] = mirrored(self.table[VALUES, : self.pieces + 1])
+        curved = np.concatenate([self.curved[::-1], self.curved[skip:]])
+        return whole.setting(BULGES, np.concatenate([-bulges[::-1], bulges[skip:]]), curved)
 
     def holding(self, *rows: int) -> "Term":
         free = self.free.copy()
@@ -141,16 +169,31 @@ class Sketch:
         linear, tables = np.split(numbers, [self.linear.size])
         return linear.reshape(self.linear.shape), tables.reshape(-1, 6, WIDTH)
 
+    def surprises(self) -> tuple[Floats, Floats]:
+        """For each parameter, its distance from what is expected, and the precision of that."""
+        distance, precision = np.zeros((2, *self.tables.shape))
+        for i, term in enumerate(self.terms):
+            if term.step:
+                near = np.flatnonzero(term.near_standstill(term.knots))
+                expected = -np.clip(term.knots[near], -term.step, term.step)
+                distance[i, VALUES, near] = term.table[VALUES, near] - expected
+                precision[i, VALUES, near] = (_STEP_DOUBT * term.step) ** -2
+        free, linear = self.mask[self.linear.size :], np.zeros(self.free.sum())
+        return np.append(linear, distance.ravel()[free]), np.append(linear, precision.ravel()[free])
+
     def moved(self, step: Floats) -> "Sketch":
         values = np.concatenate([self.linear.ravel(), self.tables.ravel()])
         values[self.mask] += step
         tables = values[self.linear.size :].reshape(-1, 6, WIDTH)
-        terms = (Term(t, o.free, o.pieces, o.gate) for t, o in zip(tables, self.terms, strict=True))
+        terms = (replace(term, table=new) for term, new in zip(self.terms, tables, strict=True))
         linear = values[: self.linear.size].reshape(self.linear.shape)
         return Sketch(linear, self.free, self.lag, self.mechanical, tuple(terms))
 
     def plus(self, *terms: Term) -> "Sketch":
         return replace(self, terms=(*self.terms, *terms))
+
+    def swapping(self, old: Term, new: Term) -> "Sketch":
+        return replace(self, terms=tuple(new if term is old else term for term in self.terms))
 
     def fixed(self) -> "Sketch":
         terms = tuple(term.holding(*range(6)) for term in self.terms)

@@ -16,8 +16,7 @@ from plantfit.identify.polytopic.sketch import (
 
 # A piece may undo at most this much of its own signal in one sample. Any steeper and the state
 # jumps across it, which makes the loss too rough to descend.
-import os
-_STEEPEST = float(os.environ.get("ST",1.0))
+_STEEPEST = 1.0
 _NARROWEST = 2e-5
 
 
@@ -46,7 +45,7 @@ def spread_knots(sketch: Sketch) -> None:
             offsets = np.append(0, np.cumsum(needed))
             slack = knots - offsets
             rising, falling = np.maximum.accumulate(slack), np.minimum.accumulate(slack[::-1])
-            knots[:] = (rising + falling[::-1]) / 2 + offsets
+            knots[:] = offsets + (rising if term.odd else (rising + falling[::-1]) / 2)
 
 
 def _width_per_rise(sketch: Sketch, term: Term) -> float:
