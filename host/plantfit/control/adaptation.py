@@ -26,10 +26,15 @@ _SATURATED_BY = 0.005
 
 
 class Adaptation:
-    """`drives` is the drive's span, and `rate` the response's speed in radians a tick."""
+    """`drives` is the drive's span, and `rate` the response's speed in radians a tick.
 
-    def __init__(self, program: Program, plant: Transfer, drives: float, rate: float) -> None:
-        self._program, self._plant, self._drives = program, plant, drives
+    A plant that `holds` needs a drive that depends on where it stands; the others integrate.
+    """
+
+    def __init__(
+        self, program: Program, plant: Transfer, drives: float, rate: float, holds: bool
+    ) -> None:
+        self._program, self._plant, self._drives, self._holds = program, plant, drives, holds
         self._rate = min(rate, 1 / (plant.lag + _FILTER_SPEED))
         self._inertia = program.port("inertia gain", *_BOUNDS)
         self._losses = program.port("losses gain", *_BOUNDS)
@@ -45,10 +50,10 @@ class Adaptation:
         self._cut = program.let("whole cut", cut)
         return program.product("felt cut", lightness, self._cut)
 
-    def extra(self, states: Sequence[Signal], push: Signal, holds: bool) -> Affine:
-        """What to add to the feedforward. A plant that `holds` needs drive to stand still."""
+    def extra(self, states: Sequence[Signal], push: Signal) -> Affine:
+        """What to add to the feedforward."""
         program, gain, most = self._program, self._plant.numerator[0], 2 * self._drives
-        terms, first = np.divide(self._plant.denominator, gain), 1 if holds else 2
+        terms, first = np.divide(self._plant.denominator, gain), 1 if self._holds else 2
         inertial = program.let("inertial", push + dot(terms[first:-1], states[first:]))
         added = program.product("more inertial", self._inertia, inertial).as_affine()
         self._parts.append((self._inertia, inertial, _RATE))
@@ -57,7 +62,7 @@ class Adaptation:
         speed = states[1].as_affine() if len(states) > 1 else push * gain
         losses = program.let("losses", speed * terms[first - 1], (-most, most))
         more = program.product("more losses", self._losses, losses)
-        if not holds:
+        if not self._holds:
             self._parts.append((self._losses, losses, _RATE))
             return added + more
         # Here `losses` is the hold's change. Summing it keeps a new gain from moving a held drive.
@@ -89,11 +94,15 @@ class Adaptation:
         program.set(smoothed.advance())
         usual = program.signal("usually missing", *within)
         surprise = program.let("surprise", missing - usual, (-drives / 2, drives / 2))
-        rows = {usual: usual + surprise * (_FORGETTING * rate)}
+        rows = {}
         for gain, part, speed in self._parts:
             scaled = late(part.name, part) / (_FULL_SPEED_FROM * drives)
-            lesson = program.product("lesson", program.let("sign", scaled, (-1, 1)), surprise)
+            sign = program.let("sign", scaled, (-1, 1))
+            lesson = program.product("lesson", sign, surprise)
             rows[gain] = gain + lesson * (speed * rate / drives)
+        # Friction holds a shaft at rest against any small drive, so a load shows only in motion.
+        news = surprise if self._holds else program.product("news", sign, lesson)
+        rows[usual] = usual + news * (_FORGETTING * rate)
 
         # Nothing is learnt in saturation, or until the filters have taken in the first tick.
         wait = plant.lag + 3 * poles[1] / poles[0]

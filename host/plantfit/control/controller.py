@@ -1,6 +1,7 @@
 """A designed controller."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,8 @@ class Controller:
         return simulate_loop(runner, self.model, setpoints, start=self.predicted.start)
 
     def measure_step(self, runner: Runner | None = None) -> StepMetrics:
-        return step_metrics(self.simulate_step(runner))[0]
+        (step,) = step_metrics(self.simulate_step(runner))
+        return replace(step, start=self.predicted.start)
 
     def out_of_reach(self, setpoint: float) -> str | None:
         """Why the drive cannot hold this setpoint, or None if it can."""
@@ -105,6 +107,9 @@ class Controller:
         ]
         lines += [f"  {i:6}  {_margins_text(m)}" for i, m in enumerate(self.margins, 1)]
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        return str(import_module("plantfit").notebook_html(self))
 
     def _reach_text(self, word: str = "and") -> str:
         low, high = self.extent.reach or (-np.inf, np.inf)

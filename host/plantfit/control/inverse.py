@@ -11,6 +11,7 @@ from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 from plantfit.arrays import Floats
 from plantfit.control import survey
@@ -31,7 +32,7 @@ _SAME_GAIN = 0.15
 class Inverse:
     """The effective drive is the blend of the leaves, each over (s, its differences, push, 1).
 
-    Splits are on (s, its differences). `curve` takes the drive to the effective drive.
+    Splits are on (s, its differences, push). `curve` takes the drive to the effective drive.
     """
 
     plant: Transfer
@@ -73,7 +74,7 @@ def invert(model: Model, limits: tuple[float, float]) -> tuple[Inverse, list[Loc
     curve = _input_curve(base, visited, limits)
     drive = points[:, -1] if curve is None else curve(points[:, -1])
     known = np.column_stack([points[:, :-1], base.effort(points), np.ones(len(points))])
-    tree = _fitted(_on_states(model.tree, visited.mean(axis=0), spread), known, drive)
+    tree = _fitted(_on_states(model.tree, spread), known, drive)
     tree = _bumpless(tree, tree, known, 0.002 * (limits[1] - limits[0]))
 
     gains = np.array([leaf[-2] for leaf in leaves(tree)])
@@ -88,9 +89,11 @@ def invert(model: Model, limits: tuple[float, float]) -> tuple[Inverse, list[Loc
     for weights in survey.shares(model.tree, points):
         point = points[np.argmax(weights.round(2))]
         at_rest, moving = np.split(weights[: len(resting) + len(visited)], [len(resting)])
-        slope = 1.0 if curve is None else curve.slope(point[-1])
         slopes = linearise(model, point[:-1], point[-1])[1]
+        slope = 1.0 if curve is None else curve.slope(point[-1])
         gain = float(gains @ survey.shares(tree, point[None])[:, 0]) / slope
+        if curve is not None:
+            slope = min(slope, float(base.to_input @ slopes[:, -1]))
         plant = flat_form(slopes[:, :-1], slopes[:, -1] * gain, model.C, model.input_lag)[0]
         acts = weights.max() > 0 and slope > 5 * _LEAST_SLOPE and plant.numerator[0] != 0
         lasting = at_rest.max() > 0.5 or moving.mean() > 0.05
@@ -136,8 +139,8 @@ class _Base:
             return self.in_chain(tree, next(gains))
         on = np.array(tree.on)
         below, above = self.tree_in_chain(tree.below, gains), self.tree_in_chain(tree.above, gains)
-        threshold = float(tree.threshold - on @ self.rest[:-1])
-        return Split(coefficients(on @ self.basis[:-1]), threshold, tree.width, below, above)
+        threshold = float(tree.threshold - on @ self.rest)
+        return Split(coefficients([*on @ self.basis, on[-1]]), threshold, tree.width, below, above)
 
     def resting(self, inverse: Inverse, visited: Floats) -> Floats:
         """Points at which the controller holds the outputs that were visited."""
@@ -165,20 +168,18 @@ def _input_curve(base: _Base, visited: Floats, limits: tuple[float, float]) -> C
     u = np.unique(np.clip(np.append(np.linspace(*limits, 200), knots), *limits).round(12))
     states = visited[::8, :-1]
     effect = np.array([base.effort(np.insert(states, len(spread) - 1, v, 1)).mean() for v in u])
-    excess = effect - _LEAST_SLOPE * u
-    excess = np.maximum.accumulate(excess) + np.minimum.accumulate(excess[::-1])[::-1]
-    effect = excess / 2 + _LEAST_SLOPE * u
+    effect = isotonic_regression(effect - _LEAST_SLOPE * u).x + _LEAST_SLOPE * u
     return Curve.through(u, effect, 0.002 * float(np.ptp(effect)))
 
 
-def _on_states(tree: Any, centre: Floats, spread: Floats) -> Any:
-    """The tree's splits on states alone, over empty leaves."""
+def _on_states(tree: Any, spread: Floats) -> Any:
+    """The splits that are mainly on states, over empty leaves. Effort stands in for the drive."""
     if not isinstance(tree, Split):
         return None
-    below, above = _on_states(tree.below, centre, spread), _on_states(tree.above, centre, spread)
+    below, above = _on_states(tree.below, spread), _on_states(tree.above, spread)
     if _on_drive(tree, spread):
         return max(below, above, key=lambda branch: len(list(leaves(branch))))
-    return Split(tree.on[:-1], tree.threshold - tree.on[-1] * centre[-1], tree.width, below, above)
+    return replace(tree, below=below, above=above)
 
 
 def _fitted(shape: Any, known: Floats, drive: Floats) -> Any:
@@ -199,7 +200,7 @@ def _bumpless(tree: Any, whole: Any, known: Floats, allowed: float) -> Any:
     """Give a narrow ramp to each hard split across which the drive would jump."""
     if not isinstance(tree, Split) or not len(known):
         return tree
-    on = np.pad(tree.on, (0, 2))
+    on = np.append(tree.on, 0)
     z, direction = known @ on - tree.threshold, on * known.var(axis=0)
     width = tree.width
     if width == 0 and direction @ on > 0:

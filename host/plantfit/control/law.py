@@ -55,7 +55,8 @@ class _Law:
         self.adaptation = None
         if asked.adapt:
             rate = 6 / (asked.settling / controller.period - self.plant.lag)
-            self.adaptation = Adaptation(program, self.plant, span(self.drives), rate)
+            holds = controller.extent.reach is not None
+            self.adaptation = Adaptation(program, self.plant, span(self.drives), rate, holds)
 
     def catch_up(self) -> None:
         """Move every state on by the last tick, with the drive that was really applied in it."""
@@ -85,8 +86,7 @@ class _Law:
         program.set({self.push: self.steering})
         extra: Expression = 0.0
         if self.adaptation:
-            holds = self.controller.extent.reach is not None
-            extra = self.adaptation.extra(self.states, self.push, holds)
+            extra = self.adaptation.extra(self.states, self.push)
             self.adaptation.learn(self.feedback)
         program.set(self._scheduled(lambda row: {self.wanted: self._drive(row, extra)}))
         curve, wanted = self.inverse.curve, self.wanted
@@ -98,7 +98,7 @@ class _Law:
 
     def _scheduled(self, leaf: Callable[[Coefficients], Any]) -> Any:
         def signal(on: Coefficients) -> Affine:
-            whole = dot(on, self.states)
+            whole = dot(on, [*self.states, self.push])
             return lean(whole, max(map(abs, whole.bounds())))
 
         return mapped(self.inverse.tree, leaf, signal)

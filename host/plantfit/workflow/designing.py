@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from plantfit.control.controller import Controller
-from plantfit.control.design import design_controller, shortfall
+from plantfit.control.design import design_controller
+from plantfit.control.designer import shortfall
 from plantfit.errors import DesignError
 from plantfit.models.model import Model
 from plantfit.tables.checked import compile_table

@@ -1,0 +1,240 @@
+"""The search for a design that meets its specification on the model."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from plantfit.control.controller import Controller
+from plantfit.control.feedback import FASTEST, Feedback, design_feedback
+from plantfit.control.inverse import invert
+from plantfit.control.margins import Loop, frequency_grid
+from plantfit.control.metrics import StepMetrics
+from plantfit.control.response import (
+    Response,
+    following,
+    settling_and_overshoot,
+    settling_response,
+    whole_step,
+)
+from plantfit.control.specification import Specification, find_extent, span, widened
+from plantfit.control.transfer import Transfer, continuous, roots
+from plantfit.errors import DesignError
+from plantfit.models.model import Model
+from plantfit.units import time_text
+
+_LATE_BY = 1.1
+_ON_TIME = 1.03
+_OVER_BY = 1.0
+_LONGEST_SETTLING = 200_000
+_SHORTEST_DEFAULT = 20.0
+_DRIVE_NOISE = 0.01  # Of the drive's span
+_FEEDBACK_LEAD = 12.0  # Bandwidth times settling time: about twice the response's own speed
+_LEADS = (4.0, 2.0, 1.0)  # Of the largest step that saturates nothing
+
+
+def shortfall(asked: Specification, step: StepMetrics, period: float) -> str | None:
+    """How a simulated step misses the specification, or None if it meets it."""
+    name = f"a step from {step.start:.4g} to {step.target:.4g}"
+    if step.settling is None:
+        return f"{name} does not settle"
+    if step.overshoot > asked.overshoot + _OVER_BY:
+        return f"{name} overshoots by {step.overshoot:.1f}%"
+    if step.settling > _LATE_BY * asked.settling + period:
+        return f"{name} takes {time_text(step.settling)}"
+    return None
+
+
+class Designer:
+    """In `asked`, zero stands for a settling time, step or range that is left to the design."""
+
+    def __init__(self, model: Model, asked: Specification) -> None:
+        self.model, self.period = model, model.period
+        self.inverse, self.regions = invert(model, asked.limits)
+        self.plant = self.inverse.plant
+        self.extent = find_extent(model, self.inverse, asked.limits)
+        if not span(asked.setpoints):
+            asked = replace(asked, setpoints=widened(self.extent.working, 1.5))
+        self.asked = asked
+        self.noise = model.evidence.noise or 1e-4 * span(self.extent.data)
+        # The checked step lies where the data, the reach and the setpoints all do, if they meet.
+        usable = self.extent.reach or asked.setpoints
+        for low, high in (asked.setpoints, self.extent.data):
+            common = max(low, usable[0]), min(high, usable[1])
+            usable = common if span(common) > asked.step else usable
+        if asked.step > span(usable):
+            raise DesignError(
+                f"A step of {asked.step:g} does not fit between {usable[0]:.4g} and "
+                f"{usable[1]:.4g}, where the output can be held. Give a smaller step."
+            )
+        self.middle = sum(usable) / 2
+        # The data of a plant that integrates wander far further than anyone steps it.
+        good, least = (0.2, 0.05) if self.extent.reach else (0.1, 0.005)
+        self.good_step = asked.step or good * span(usable)
+        self.least_step = asked.step or least * span(usable)
+
+    def default(self) -> Controller:
+        found = self._first_from(self._natural_settling)
+        if isinstance(found, str):
+            raise DesignError(f"No design suits this model: {found}. {self._last_resort()}")
+        return found
+
+    def as_asked(self) -> Controller:
+        found = self._attempt(self.asked)
+        if isinstance(found, Controller):
+            return found
+        other = self._first_from(max(1.15 * self.asked.settling, self._natural_settling / 3))
+        remedy = self._last_resort()
+        if isinstance(other, Controller):
+            remedy = f"A settling time of {time_text(other.specification.settling)} is reachable."
+        raise DesignError(f"The specification is out of reach: {found}. {remedy}")
+
+    def _last_resort(self) -> str:
+        if self.asked.feedback is not None:
+            return "Leave the feedback's bandwidth to the design."
+        return (
+            "Slower designs do no better. Try wider limits or a smaller step, or record and fit "
+            "again round the outputs at which the plant is to work."
+        )
+
+    @cached_property
+    def _natural_settling(self) -> float:
+        """No quicker than the drive allows for a good step, nor than the feedback can back up."""
+        feedback = self._feedback(FASTEST)
+        ticks = self.plant.lag + 4 / (feedback.bandwidth if feedback else FASTEST)
+        if (continuous(self.plant.poles).real < -1e-9).all():
+            left_alone = replace(self.plant, numerator=self.plant.denominator[:1])
+            ticks = min(ticks, 1.5 * settling_and_overshoot(left_alone)[0])
+        ticks = max(ticks, _SHORTEST_DEFAULT)
+        while ticks < _LONGEST_SETTLING / 2:
+            response = settling_response(self.plant, ticks, self.asked.overshoot)
+            if response and self._largest_step(response, ticks) >= self.good_step:
+                break
+            ticks *= 1.15
+        return ticks * self.period
+
+    def _first_from(self, settling: float) -> Controller | str:
+        """The first of ever slower designs that holds, or what was in the quickest one's way."""
+        reasons = []
+        for slower in (1, 1.2, 1.5, 2, 3, 4.5, 7):
+            asked = replace(self.asked, settling=_round_up(settling * slower), reference=None)
+            if reasons and asked.settling > _LONGEST_SETTLING * self.period:
+                break
+            if isinstance(found := self._attempt(asked), Controller):
+                return found
+            reasons.append(found)
+        return reasons[0]
+
+    def _attempt(self, asked: Specification) -> Controller | str:
+        """The controller, or what is in its way."""
+        response = None
+        if asked.reference is not None:
+            zeros, poles = (roots(poly[::-1]) * self.period for poly in asked.reference)
+            if abs(poles).max() > 2:
+                return f"the reference model is too quick for a period of {time_text(self.period)}"
+            response = following(self.plant, zeros, poles)
+            ticks, overshoot = settling_and_overshoot(response.reference)
+            asked = replace(asked, settling=ticks * self.period, overshoot=round(overshoot, 2))
+        ticks = asked.settling / self.period
+        if ticks > _LONGEST_SETTLING:
+            raise DesignError(
+                f"Settling would take over {_LONGEST_SETTLING:,} ticks of "
+                f"{time_text(self.period)}. Ask for a quicker response, or fit at a longer period."
+            )
+        response = response or settling_response(self.plant, ticks, asked.overshoot)
+        if response is None:
+            delay = time_text(self.model.delay * self.period)
+            return f"the plant's zeros and its delay of {delay} allow no response that quick"
+        feedback = self._feedback(min(FASTEST, _FEEDBACK_LEAD / (ticks - self.plant.lag)))
+        if feedback is None:
+            return "no feedback of the bandwidth that it takes is safely stable in every region"
+        largest = self._largest_step(response, ticks)
+        asked = replace(asked, step=min(self.good_step, max(largest, self.least_step)))
+        controller = self._refined(self._assembled(asked, response, feedback, largest))
+        if missed := shortfall(asked, controller.predicted, self.period):
+            saturates = asked.step > largest
+            return missed + (", as the drive saturates" if saturates else " on the model")
+        return controller
+
+    def _refined(self, controller: Controller) -> Controller:
+        """Where limits or the regions spoil the step, lead the model less, or aim earlier."""
+        asked, aim = controller.specification, controller.specification.settling
+        for lead in _LEADS:
+            longest = max(lead * controller.largest_step, lead / _LEADS[0] * asked.step)
+            longest = min(longest, 2 * span(asked.setpoints))
+            controller = _measured(replace(controller, longest_lead=longest))
+            if controller.predicted.overshoot <= asked.overshoot + _OVER_BY / 2:
+                break
+            if asked.step <= controller.largest_step:
+                break
+        for _ in range(0 if asked.reference else 3):
+            took = controller.predicted.settling
+            if took is None or took <= _ON_TIME * asked.settling:
+                break
+            aim *= max(0.8, asked.settling / took)
+            response = settling_response(self.plant, aim / self.period, asked.overshoot)
+            if response is None:
+                break
+            largest = self._largest_step(response, aim / self.period)
+            sooner = _measured(replace(controller, response=response, largest_step=largest))
+            step = sooner.predicted
+            if (step.settling or took) >= took or step.overshoot > asked.overshoot + _OVER_BY:
+                break
+            controller = sooner
+        return controller
+
+    def _assembled(
+        self, asked: Specification, response: Response, feedback: Feedback, largest: float
+    ) -> Controller:
+        def loop(plant: Transfer) -> Loop:
+            return Loop(plant, feedback.law, frequency_grid(plant, feedback.bandwidth))
+
+        ends = self.middle - asked.step / 2, self.middle + asked.step / 2
+        return Controller(
+            self.model,
+            asked,
+            self.extent,
+            self.inverse,
+            response,
+            feedback,
+            tuple(loop(r.plant).margins(self.period) if r.plant else None for r in self.regions),
+            drive_noise=self.noise * loop(self.plant).noise_gain,
+            largest_step=largest,
+            longest_lead=largest,
+            predicted=StepMetrics(0.0, *ends, None, 0.0, 0.0, 0.0, 0.0, None),
+        )
+
+    def _feedback(self, fastest: float) -> Feedback | None:
+        if self.asked.feedback is not None:
+            bandwidths = np.array([min(self.asked.feedback * self.period, math.pi)])
+        else:
+            # An unstable plant needs a quick loop however slowly it is to follow.
+            fastest = max(fastest, min(1.0, 4 * continuous(self.plant.poles).real.max()))
+            bandwidths = fastest / 1.2 ** np.arange(70 if fastest >= FASTEST else 45)
+        lasting = [r.plant for r in self.regions if r.plant and r.lasting and r.plant != self.plant]
+        allowed = _DRIVE_NOISE * span(self.asked.limits) / self.noise
+        return design_feedback(self.plant, lasting, bandwidths, allowed)
+
+    def _largest_step(self, response: Response, ticks: float) -> float:
+        """The largest step up from the middle of the range that meets no limit of the drive."""
+        low, high = self.inverse.effective(self.asked.limits)
+        hold, slope = self.inverse.at_rest(self.middle)
+        drive = whole_step(response.drive(self.plant))[0] * slope
+        # The step is centred on the middle, so it starts from a hold half its last value away.
+        needs = drive - drive[-1] / 2
+        size = max(needs.max() / max(high - hold, 1e-12), -needs.min() / max(hold - low, 1e-12))
+        if self.asked.rate_limit is not None:
+            slew = self.asked.rate_limit * self.period * (ticks - self.plant.lag) / 10
+            size = max(size, abs(drive).max() / slew)
+        return float(1 / size)
+
+
+def _measured(controller: Controller) -> Controller:
+    return replace(controller, predicted=controller.measure_step())
+
+
+def _round_up(time: float) -> float:
+    """To two significant digits."""
+    unit = 10 ** (math.floor(math.log10(time)) - 1)
+    return float(f"{math.ceil(time / unit - 1e-9) * unit:.2g}")
