@@ -34,7 +34,7 @@ def fit_arx(records: Sequence[Record], na: int, nb: int, delay: int, offset: boo
     model = from_discrete(whole.b, whole.a, records[0].period, whole.offset)
     findings = [] if whole.full_rank else [_RANK]
     score = _held_out(early, records) if early else None
-    if score and score.fit_percent < 99 and score.rmse > 2 * whole.one_step_rmse:
+    if score and score.fit_percent < 99 and score.rmse > 1.5 * whole.one_step_rmse:
         findings.append(_BIASED)
     details = {
         "a": whole.a.tolist(),

@@ -10,6 +10,7 @@ import numpy as np
 
 from plantfit.errors import FitError
 from plantfit.identify.arx_model import fit_arx
+from plantfit.identify.diagnosis import integrates
 from plantfit.identify.feedback import refuse_without_excitation
 from plantfit.identify.linear.kernel import regressors
 from plantfit.identify.linear_model import choices_for, fit_linear
@@ -70,7 +71,9 @@ def fit(
         say("Compiling, once after installing: a few seconds")
     model = _METHODS[method](checked, say, **given)
     own = dict.fromkeys(finding for record in checked for finding in record.findings)
-    evidence = replace(model.evidence, findings=(*own, *model.evidence.findings))
+    limits = {"input_limits": r.info["input_limits"] for r in checked if "input_limits" in r.info}
+    findings, details = (*own, *model.evidence.findings), {**model.evidence.details, **limits}
+    evidence = replace(model.evidence, findings=findings, details=details)
     return replace(model, evidence=evidence)
 
 
@@ -123,12 +126,7 @@ def _auto(
     )
     model = judged(linear, unclipped)
     codes = {finding.code for finding in model.evidence.findings}
-    if (
-        max_regions == 1
-        or not any(moving)
-        or model.evidence.details["exact"]
-        or "lost-sign" in codes
-    ):
+    if max_regions == 1 or not any(moving) or not _may_be_nonlinear(model, codes):
         return model
     from plantfit.identify.polytopic import grow
 
@@ -136,6 +134,17 @@ def _auto(
     used = records if codes & {"nonlinear", "correlated-residuals"} else unclipped
     grown = grow(used, linear, max_regions=max_regions, tick_budget=tick_budget, progress=say)
     return model if grown is linear else judged(grown, used)
+
+
+def _may_be_nonlinear(linear: Model, codes: set[str]) -> bool:
+    """Regions can imitate drift, jitter and fed-back noise, so those need a sign of a real bend."""
+    evidence = linear.evidence
+    if evidence.details["exact"] or "lost-sign" in codes:
+        return False
+    if "nonlinear" in codes or integrates(linear):
+        return True
+    otherwise_good = evidence.details["short_term_fit_percent"] > 85
+    return not (evidence.details["closed_loop"] or (otherwise_good and codes & {"drift", "jitter"}))
 
 
 def _segregating(estimator: str) -> Callable[..., Model]:

@@ -37,30 +37,27 @@ def measured_response(record: Record, points: int = 80) -> Response:
     dither = record.extras.get("dither", u)[: len(u)]
     source = dither if np.isfinite(record.y + record.u).all() and np.ptp(dither) > 0 else u
     inputs, outputs, sources = (np.fft.rfft(np.diff(s))[1:] for s in (u, y, source))
-    strength, found = np.abs(sources) ** 2, []
+    # The window keeps leakage from passing for excitation.
+    strength, found = np.abs(np.fft.rfft(np.diff(source) * np.hanning(len(u) - 1))[1:]) ** 2, []
+    least = 1e-6 * np.abs(sources).max() ** 2
     for centre in np.unique(np.geomspace(1, len(inputs), points).round().astype(int)) - 1:
         half = min(max(6, centre // 25), len(inputs) // 2 - 1)
         start = min(max(centre - half, 0), len(inputs) - 2 * half - 1)
         band = slice(start, start + 2 * half + 1)
-        if strength[band].mean() < 1e-6 * strength.mean():
+        if strength[max(centre - half // 2, 0) : centre + half // 2 + 1].max() < least:
             continue
         powers = np.vander((np.arange(band.start, band.stop) - centre) / half, 3, increasing=True)
         columns, instruments = (
             np.hstack([s[band, None] * powers, powers]) for s in (inputs, sources)
         )
         basis = np.linalg.qr(instruments)[0].conj().T
-        weights = np.linalg.lstsq(basis @ columns, basis @ outputs[band])[0]
+        inverse = np.linalg.pinv(basis @ columns) @ basis
+        weights = inverse @ outputs[band]
         noise = np.sum(np.abs(outputs[band] - columns @ weights) ** 2) / (2 * half - 5)
-        signal = np.mean(np.abs(weights[0] * inputs[band]) ** 2)
-        found.append(
-            (
-                (centre + 1) / (len(u) - 1) / record.period,
-                weights[0],
-                signal / (signal + noise or 1),
-            )
-        )
-    hertz, gain, coherence = map(np.array, zip(*found, strict=True))
-    return Response(hertz, gain, coherence)
+        doubt, power = noise * np.sum(np.abs(inverse[0]) ** 2) * half, abs(weights[0]) ** 2
+        hertz = (centre + 1) / (len(u) - 1) / record.period
+        found.append((hertz, weights[0], power / (power + doubt or 1)))
+    return Response(*map(np.array, zip(*found, strict=True)))
 
 
 def sine_response(record: Record, hertz: float, settle: float = 0.5) -> complex:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -100,6 +101,10 @@ class Model:
         from plantfit.models.text import describe
 
         return describe(self)
+
+    def _repr_html_(self) -> str:
+        # By name, since the report is built on models and must not be imported by them.
+        return str(import_module("plantfit").notebook_html(self))
 
     # The rest is for linear models, and raises PlantfitError for any other.
 

@@ -68,9 +68,14 @@ def _mostly(pattern: re.Pattern[str], layout: Layout, index: int) -> bool:
 def _doubts(layout: Layout, decimal: str) -> dict[int, str]:
     """A quoted "1,234" is a whole number or a fraction, if nothing else in the file tells."""
     cells = [cell for row in layout.sample for cell in row if NUMBER.fullmatch(cell)]
+    doubts = {}
+    for i, column in enumerate(zip(*layout.sample, strict=False)):
+        units = {number["unit"] for cell in column if (number := NUMBER.fullmatch(cell))} - {""}
+        if len(units) > 1:
+            doubts[i] = f"the cells have different units ({', '.join(sorted(units))})"
     if layout.separator != "," or decimal == "," or any("." in cell for cell in cells):
-        return {}
-    return {
+        return doubts
+    return doubts | {
         i: f'"{cell}" could have a decimal comma or a thousands comma'
         for row in layout.sample
         for i, cell in enumerate(row)
@@ -80,7 +85,9 @@ def _doubts(layout: Layout, decimal: str) -> dict[int, str]:
 
 def _numbers(cells: Any, decimal: str) -> Floats:
     if not pd.api.types.is_numeric_dtype(cells):
-        text = cells.astype(str).str.replace(r"[\s'%;]", "", regex=True).str.replace("\u2212", "-")
+        text = cells.astype(str).str.normalize("NFKC").str.replace(r"[\s';]", "", regex=True)
+        text = text.str.replace(r"(?<=\d)[^\d.,()+-]{1,6}$", "", regex=True)
+        text = text.str.replace(r"^[(\u2212](.*?)\)?$|^(\d.*)-$", r"-\1\2", regex=True)
         thousands = "," if decimal == "." else "."
         grouped = text.str.fullmatch(
             rf"[-+]?[1-9]\d?\d?([{thousands}]\d{{3}})+([{decimal}]\d*)?", na=False

@@ -90,7 +90,7 @@ def _check(sheet: Sheet, index: int | None, u: int) -> None:
     name = sheet.channel(index).name
     if index in sheet.doubts:
         raise DataError(
-            f"In {name}, {sheet.doubts[index]}. Save the file without thousands marks, or with decimal points."
+            f"In {name}, {sheet.doubts[index]}. Save it as plain numbers, with decimal points."
         )
     if (
         len(sheet.columns[index]) != len(sheet.columns[u])
@@ -107,7 +107,7 @@ def _role(sheet: Sheet, index: int) -> str:
         len(own) == 1 or set(own) & {"setpoint", "set", "sp", "target", "ref", "reference", "error"}
     ):
         return "other"
-    roles = [role for role in roles if role != "other" and (role != "time" or _rises(sheet, index))]
+    roles = [role for role in roles if role != "other" and (role != "time" or rises(sheet, index))]
     return "time" if "time" in roles else roles[0] if len(roles) == 1 else ""
 
 
@@ -117,7 +117,7 @@ def _time_among(sheet: Sheet, free: list[int], timed: bool) -> int | None:
     if by_name or clocks:
         # A board's own counter is steadier than the clock of the computer that received it.
         return next(iter([i for i in by_name if i not in clocks] or clocks))
-    rising = [i for i in free if not sheet.names[i] and _rises(sheet, i, steadily=True)]
+    rising = [i for i in free if not sheet.names[i] and rises(sheet, i, steadily=True)]
     return (
         _only(rising)
         if len(sheet.columns) > 2 and not (timed and rising and _counts(sheet, rising[0]))
@@ -125,7 +125,7 @@ def _time_among(sheet: Sheet, free: list[int], timed: bool) -> int | None:
     )
 
 
-def _rises(sheet: Sheet, index: int, steadily: bool = False) -> bool:
+def rises(sheet: Sheet, index: int, steadily: bool = False) -> bool:
     steps = np.diff(sheet.columns[index][:5000])
     steps = steps[np.isfinite(steps)]
     if steadily:

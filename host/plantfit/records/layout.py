@@ -5,10 +5,13 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,' \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?\s*%?")
-MISSING = re.compile(r"[-+]?(nan|inf|ovf|n/?a|#n/a|null|none)|-+", re.IGNORECASE)
+NUMBER = re.compile(
+    r"[-+\u2212(]?(?:\d[\d.,' \u00a0\u202f]*|[.,]\d+)(?:[eE][-+]?\d+)?[-)]?"
+    r"\s?(?P<unit>(?:[^\W\d]|[%/\u00b0]){0,6})"
+)
+MISSING = re.compile(r"[-+]?(nan|inf|ovf|n/?a|#n/a|null|none)", re.IGNORECASE)
 CLOCK = re.compile(
-    r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[ T,]+)?\d+:\d\d(:\d\d)?([.,]\d+)?(\s?[A-Za-z]{1,3}|\s?[-+][\d:]+)?"
+    r"([-\w/., ]{5,24}[ T])?\d{1,4}:\d\d(:\d\d)?([.,]\d+)?(\s?[A-Za-z]{1,3}|\s?[-+][\d:]+)?"
 )
 _PLAIN = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _SEPARATORS = ("\t", ";", ",", "|", " ")
@@ -29,6 +32,8 @@ def layout_of(lines: list[str]) -> Layout | None:
     """The layout under which the most cells read as numbers, or None if none does."""
     tried = [(separator, [_cells(line, separator) for line in lines]) for separator in _SEPARATORS]
     separator, rows = max(tried, key=lambda pair: _merit(pair[1]))
+    if separator == "," and _is_one_column(rows):
+        separator, rows = tried[1]
     return layout_in(rows, separator)
 
 
@@ -38,11 +43,15 @@ def layout_in(rows: list[list[str]], separator: str = "") -> Layout | None:
     usual = Counter(count for count in counts if count).most_common(1)
     if not usual:
         return None
-    first = next(
-        i for i, count in enumerate(counts) if count >= usual[0][0] and _goes_on(counts, i)
-    )
-    while first and _is_sample_with_gaps(rows[first - 1], rows[first]):
-        first -= 1
+    filled = [i for i, row in enumerate(rows) if any(row)]
+    starts = [
+        i for at, i in enumerate(filled) if _goes_on([counts[j] for j in filled[at + 1 : at + 5]])
+    ]
+    first = next((i for i in starts if counts[i] >= usual[0][0]), counts.index(usual[0][0]))
+    while (
+        first and len(rows[first - 1]) == len(rows[first]) and 2 * counts[first - 1] > usual[0][0]
+    ):
+        first -= 1  # A sample with a bad cell.
     sample = [row for row, count in zip(rows[first:], counts[first:], strict=True) if count]
     width = max(len(sample[0]), Counter(map(len, sample)).most_common(1)[0][0])
     above = [row for row in rows[:first] if any(row)]
@@ -55,16 +64,21 @@ def layout_in(rows: list[list[str]], separator: str = "") -> Layout | None:
             f"{n} ({unit})" if unit else n for n, unit in zip(headings[-2], units, strict=False)
         ]
     width = max(width, min(len(names), max(map(len, sample))))
-    return Layout(separator, first, [*names, *[""] * width][:width], above, sample)
+    names = [_with_unit(name, sample, i) for i, name in enumerate([*names, *[""] * width][:width])]
+    return Layout(separator, first, names, above, sample)
 
 
 def is_value(cell: str) -> bool:
-    return bool(
-        NUMBER.fullmatch(cell)
-        or CLOCK.fullmatch(cell)
-        or MISSING.fullmatch(cell)
-        and cell[-1] != "-"
-    )
+    return any(kind.fullmatch(cell) for kind in (NUMBER, CLOCK, MISSING))
+
+
+def _with_unit(name: str, sample: list[list[str]], index: int) -> str:
+    """A unit that stands in a column's cells belongs in its heading."""
+    numbers = [NUMBER.fullmatch(row[index]) for row in sample if len(row) > index]
+    units = {number["unit"] for number in numbers if number}
+    if len(units) == 1 and (unit := units.pop()) and not name.endswith((")", "]")):
+        return f"{name or f'column {index + 1}'} ({unit})"
+    return name
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -80,6 +94,13 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in split]
 
 
+def _is_one_column(rows: list[list[str]]) -> bool:
+    """Decimal commas under one heading, or among whole numbers, are no second column."""
+    widths = [len(row) for row in rows if any(row)]
+    whole = all(re.fullmatch(r"-?\d+", cell) for row in rows[1:] for cell in row)
+    return whole and set(widths) == {1, 2} and (widths[0] == 1 or widths.count(1) > 2)
+
+
 def _merit(rows: list[list[str]]) -> tuple[float, int]:
     """The share of cells that are single values, over rows of two or more cells."""
     rows = [[cell for cell in row if cell] for row in rows[len(rows) // 2 :] if any(row)]
@@ -91,28 +112,9 @@ def _merit(rows: list[list[str]]) -> tuple[float, int]:
     return round(values / max(len(cells), 1) * split, 1), -len(cells)
 
 
-def _goes_on(counts: list[int], row: int) -> bool:
+def _goes_on(after: list[int]) -> bool:
     """A number in a title is followed by the headings, and a sample by more samples."""
-    return (
-        sum(map(bool, counts[row + 1 : row + 7])) >= min(3, len(counts[row + 1 :]) // 2)
-        and (
-            counts[row] == 1
-            or len(counts) < row + 3
-            or counts[row + 1]
-            or counts[row + 2] >= counts[row]
-        )
-        > 0
-    )
-
-
-def _is_sample_with_gaps(row: list[str], full: list[str]) -> bool:
-    return (
-        len(row) >= len(full) - 1
-        and any(row)
-        and all(is_value(c) or not c for c in row)
-        and bool(row[0])
-        and len(row) > 1
-    )
+    return all(after[:1]) and 4 * sum(map(bool, after)) >= 3 * len(after)
 
 
 def _headings(row: list[str], separator: str, width: int) -> list[str]:

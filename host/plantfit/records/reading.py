@@ -1,5 +1,7 @@
 """From any log file to a record."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -9,7 +11,7 @@ import numpy as np
 from plantfit.arrays import Floats
 from plantfit.errors import DataError
 from plantfit.records import binary
-from plantfit.records.columns import NO_OUTPUT, Column, chosen, named, words
+from plantfit.records.columns import NO_OUTPUT, Column, chosen, named, rises, words
 from plantfit.records.record import Channel, Finding, Record
 from plantfit.records.recording import is_recording, recorded
 from plantfit.records.sheet import Sheet
@@ -53,7 +55,7 @@ def read(
     open. Without `needs_output`, a file that holds only an input gives an output of NaN.
     """
     step = None if period is None else seconds(period)
-    try:
+    with _naming(path):
         table = _opened(Path(path), sheet)
         if is_recording(table):
             return _from_recording(table, input, output)
@@ -61,7 +63,31 @@ def read(
             input, output = input or _same(table, like.input), output or _same(table, like.output)
         if not needs_output and output is None:
             table, output = _with_an_output(table, input, time)
-        return _from_log(table, input, output, time, step, time_unit, like and like.period)
+        return _from_log(table, input, output, time, step, time_unit, like.period if like else None)
+
+
+def read_values(path: PathLike) -> list[float]:
+    """The one column of numbers in a file, not counting one of times."""
+    with _naming(path):
+        table = _opened(Path(path), None)
+        filled = [i for i, column in enumerate(table.columns) if np.isfinite(column).any()]
+        if len(filled) == 2 and (filled[0] in table.clocks or rises(table, filled[0], True)):
+            del filled[0]
+        if len(filled) != 1 or table.doubts:
+            raise DataError(
+                f"Give one column of plain numbers, or times and one. {table.listing()}"
+            )
+        values = table.columns[filled[0]]
+        if not np.isfinite(values).all():
+            where = rows_text(np.asarray(table.rows)[~np.isfinite(values)])
+            raise DataError(f"A number is missing in {where}. Fill it in.")
+        return [float(value) for value in values]
+
+
+@contextmanager
+def _naming(path: PathLike) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise DataError(f"Cannot open {path}: {error.strerror}.") from None
     except DataError as error:

@@ -11,7 +11,7 @@ from typing import TextIO
 import numpy as np
 
 from plantfit.errors import DataError
-from plantfit.records.layout import Layout, layout_of
+from plantfit.records.layout import CLOCK, Layout, layout_of
 from plantfit.records.sheet import MOST_SAMPLES, Sheet, check_size
 
 _HEAD = 400
@@ -29,7 +29,9 @@ def read_text(path: Path) -> Sheet:
         if any("\0" in line for line in head[1:20]) and "".join(head).count("\0") > len(head):
             raise DataError("This is not UTF-8 text. Save it as CSV (UTF-8), xlsx, .mat or .npz.")
         late = [line for line in head[len(head) // 2 :] if line.strip()]
-        labelled = 2 * sum(bool(_LABELLED.search(line)) for line in late) > len(late)
+        labelled = 2 * sum(
+            bool(_LABELLED.search(CLOCK.sub("", line[:2000]))) for line in late
+        ) > len(late)
         stamped = 2 * sum(bool(_STAMP.match(line)) for line in late) > len(late)
         file.seek(0)
         if labelled:
@@ -104,7 +106,6 @@ def _mixed(file: TextIO, layout: Layout) -> Sheet:
             skipinitialspace=True,
             keep_default_na=False,
             na_values=[""],
-            float_precision="round_trip",
             low_memory=False,
             chunksize=_ROWS_AT_ONCE,
         )

@@ -22,6 +22,7 @@ _UNITS = {
 }
 _LONGEST_GAP = 1000  # A longer pause is kept as this many missing samples.
 _EVEN = 0.1
+_DAY = 86_400.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +128,7 @@ def gridded(
     u, y = (
         parts[0] if len(parts) == 1 else (np.concatenate(side) for side in zip(*parts, strict=True))
     )
-    return Gridded(u, y, float(f"{step * unit:.12g}"), findings)
+    return Gridded(u, y, float(f"{step * unit:.{4 if unit == _DAY else 12}g}"), findings)
 
 
 def _typical(regular: Floats, time: Floats) -> float:
@@ -166,6 +167,8 @@ def _guessed_unit(
             1e9 < time[0] * size < 4e9 and step * size < 4000 and (size < 1 or step < 100)
         ):  # Since 1970.
             return size
+    if 36_526 < time[0] < 73_050 and step < 0.05 and _is_round(step * _DAY) and not _is_round(step):
+        return _DAY  # A spreadsheet's date of this century, saved as a number.
     if step < 5 or np.any(regular != np.rint(regular)):
         return 1.0
     ticks = np.ptp(regular) > 1 or np.any(steps < 0)
@@ -181,6 +184,10 @@ def _guessed_unit(
         )
     )
     return 1e-3
+
+
+def _is_round(number: float) -> bool:
+    return abs(float(f"{number:.1e}") / number - 1) < 1e-3
 
 
 def _break_findings(jumps: Floats, rows: list[int]) -> list[Finding]:

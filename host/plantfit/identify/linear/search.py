@@ -211,4 +211,16 @@ def _pruned(best: Candidate, choices: Choices) -> Candidate:
                     ),
                     best,
                 )
-    return best if best.structure.smooth else best_delay(best, choices.delays, scan=False)
+    if not best.structure.smooth:
+        best = best_delay(best, choices.delays, scan=False)
+    return _without_needless_delay(best, choices)
+
+
+def _without_needless_delay(best: Candidate, choices: Choices) -> Candidate:
+    """Where the error is smooth, a delay can take up some of it; it must earn that like a pole."""
+    earliest = max(1, choices.delays[0])
+    if best.structure.delay <= earliest or best.independent > best.samples / 3:
+        return best
+    prompt = refined(restructured(best, delay=earliest), 10)
+    bar = prompt.loss * math.exp(-math.log(best.independent) / best.independent)
+    return best if best.loss < bar else prompt
