@@ -4,6 +4,7 @@ import os
 import re
 import string
 import struct
+import time
 from collections import Counter
 from dataclasses import dataclass
 from glob import glob
@@ -63,6 +64,7 @@ class Drive:
                 os.fsync(file.fileno())
         except OSError as error:
             # The board restarts at the last block, often before the system has closed the file.
+            time.sleep(1)
             if drive_at(self.place):
                 raise BoardError(f"Cannot write to {self.place}: {error.strerror}.") from None
 
