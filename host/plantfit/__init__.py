@@ -38,6 +38,8 @@ _HOMES = {
     "control.files": ["load_controller"],
     "workflow.designing": ["design"],
     "report.plots": ["plot"],
+    "report.page": ["write_report"],
+    "report.notebook": ["notebook_html"],
     "report.figures": ["response_figure"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

@@ -33,9 +33,13 @@ _STYLES: dict[str, dict[str, Any]] = {
 class _ShownFigure(Figure):
     def _repr_png_(self) -> bytes:
         """A notebook shows a plain Figure only once pyplot is in use."""
-        image = io.BytesIO()
-        self.savefig(image, format="png", dpi=90)
-        return image.getvalue()
+        return png(self)
+
+
+def png(figure: Figure) -> bytes:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=90)
+    return image.getvalue()
 
 
 def draw(charts: Sequence[Chart], heading: str = "", across: int = 2) -> Figure:

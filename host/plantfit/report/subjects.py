@@ -2,10 +2,11 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -52,11 +53,12 @@ class Subjects:
         )
 
 
-def gather(things: Iterable[Thing], reader: Reader = read) -> Subjects:
+def gather(things: Iterable[Thing | Sequence[Thing]], reader: Reader = read) -> Subjects:
     """Sort things by kind. Each record meets every model of its period."""
     found, records = Subjects(), dict[str, Record]()
     # Logs come last, since a model can name their columns.
-    for thing in sorted(things, key=_is_log):
+    listed: list[Any] = [t if isinstance(t, list | tuple) else [t] for t in things]
+    for thing in sorted(chain(*listed), key=_is_log):
         name = ""
         if isinstance(thing, str | os.PathLike):
             known = [*found.models.values(), *(c.model for c in found.controllers.values()), None]
@@ -80,7 +82,8 @@ def gather(things: Iterable[Thing], reader: Reader = read) -> Subjects:
     if not (records or found.models or found.controllers or found.runs):
         raise DataError("There is nothing to draw. Give a record, a model or a controller.")
     if records and not found.models:
-        found.models = {f"model of {name}": c.model for name, c in found.controllers.items()}
+        for controller in found.controllers.values():
+            _add(found.models, "model", controller.model)
     for name, record in records.items():
         found.logs[name] = Log(record, _of_its_period(found.models, record))
     return found
@@ -95,9 +98,10 @@ def _add(named: dict[str, Any], name: str, thing: object) -> None:
 
 
 def _is_run(record: Record) -> bool:
-    """An experiment under a controller has dither and a steady setpoint: it is data to fit."""
-    followed = {"setpoint", "reference", "prediction"} & record.extras.keys()
-    return bool(followed) and "dither" not in record.extras
+    """An experiment under a controller, with dither, is data to fit and no run."""
+    extras = record.extras.keys()
+    experiment = {"setpoint", "dither"} <= extras
+    return bool({"reference", "prediction"} & extras) and not experiment
 
 
 def _of_its_period(models: dict[str, Model], record: Record) -> dict[str, Model]:

@@ -1,0 +1,51 @@
+"""Summaries as HTML. All text is escaped here, so a user's names stay text."""
+
+import re
+from collections.abc import Iterable
+from html import escape
+
+from plantfit.report.summary import Summary, Table
+
+_LEVELS = {"good": "Good", "check": "Check", "bad": "Problem"}
+
+
+def element(name: str, content: str | Iterable[str], **attributes: str) -> str:
+    """`content` is markup. An attribute's name may end in an underscore, as `class_` must."""
+    given = "".join(f' {key.rstrip("_")}="{escape(value)}"' for key, value in attributes.items())
+    return f"<{name}{given}>{content if isinstance(content, str) else ''.join(content)}</{name}>"
+
+
+def text(name: str, content: str, **attributes: str) -> str:
+    return element(name, escape(content), **attributes)
+
+
+def verdict(summary: Summary, heading: str) -> str:
+    """`heading` is markup."""
+    findings = [
+        element("li", [_prose(finding.message), " ", element("strong", _prose(finding.advice))])
+        for finding in summary.findings
+    ]
+    parts = [
+        element("h3", [text("span", _LEVELS[summary.level], class_="level"), " ", heading]),
+        element("p", _prose(summary.verdict)),
+        element("ul", findings) if findings else "",
+    ]
+    return element("div", parts, class_=f"verdict {summary.level}")
+
+
+def details(summary: Summary) -> str:
+    tables = [_table(table) for table in summary.tables if table.rows]
+    listing = text("pre", summary.listing) if summary.listing else ""
+    return element("div", tables, class_="tables") + listing
+
+
+def _table(table: Table) -> str:
+    head = element("tr", (text("th", heading) for heading in table.headings))
+    rows = (element("tr", (text("td", cell) for cell in row)) for row in table.rows)
+    parts = text("caption", table.title), head * bool(table.headings), *rows
+    return element("div", element("table", parts), class_="table")
+
+
+def _prose(words: str) -> str:
+    """Advice names a command between backticks."""
+    return re.sub(r"`(plantfit [^`]*)`", r"<code>\1</code>", escape(words))

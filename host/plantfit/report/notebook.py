@@ -1,0 +1,21 @@
+"""A model or a controller as a notebook shows it."""
+
+from base64 import b64encode
+
+from plantfit.control.controller import Controller
+from plantfit.models.model import Model
+from plantfit.report.catalogue import sections_of
+from plantfit.report.drawing import png
+from plantfit.report.markup import details, element, text, verdict
+from plantfit.report.plots import figure_of
+from plantfit.report.subjects import gather
+
+
+def notebook_html(thing: Model | Controller) -> str:
+    """The verdict, the tables and a picture, with no script and no style of its own."""
+    subjects = gather([thing])
+    (section,) = sections_of(subjects)
+    figure = figure_of(subjects, ("step", "bode") if isinstance(thing, Model) else None, "")
+    picture = f'<img alt="plots" src="data:image/png;base64,{b64encode(png(figure)).decode()}">'
+    heading = text("span", f"\N{MIDDLE DOT} {section.heading}")
+    return element("div", [verdict(section.summary, heading), details(section.summary), picture])

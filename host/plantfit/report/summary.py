@@ -1,0 +1,31 @@
+"""What the page says of one subject, in words and tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from plantfit.records.record import Finding
+
+Level: TypeAlias = Literal["good", "check", "bad"]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`verdict` is a sentence or two. `listing` is text whose spacing matters."""
+
+    level: Level
+    verdict: str
+    findings: Sequence[Finding] = ()
+    tables: Sequence[Table] = ()
+    listing: str = ""
+
+
+def amount(value: float | None, unit: str = "", digits: int = 3) -> str:
+    return "-" if value is None else f"{value:.{digits}g} {unit}".rstrip()
