@@ -7,7 +7,7 @@ import numpy as np
 
 from plantfit.arrays import Floats
 from plantfit.identify.holdout import score_of
-from plantfit.identify.statistics import correlation_time, solved, white_level
+from plantfit.identify.statistics import correlation_time, solved, white_level, whitener
 from plantfit.models.model import Model
 from plantfit.models.simulation import lagged
 from plantfit.records.record import Finding
@@ -44,7 +44,8 @@ def residual_findings(model: Model, run: Run) -> list[Finding]:
     """The one best explanation of what the model leaves: nonlinearity, drift, or neither."""
     residual, settled = run.residual, slice(min(model.input_lag, len(run.y) // 2), None)
     spread = float(np.nanstd(run.y))
-    if len(residual) < 40 or not residual[settled].std() > 0.005 * spread:
+    size = float(residual[settled].std()) / (spread or 1)
+    if len(residual) < 40 or not size > 0.005:
         return []
     if integrates(model):  # Its errors pile up, so judge its speed.
         step = max(1, len(run.y) // 1000)
@@ -61,15 +62,22 @@ def residual_findings(model: Model, run: Run) -> list[Finding]:
     trend = np.array([time, time**2, time**3])
     plain, curved = (c[:, settled] for c in _terms(model, run))
     drift, bend = _share(trend, plain, residual), _share(curved, plain, residual)
-    telling = len(model.regions) == 1 and np.ptp(run.u) > 0
+    if model.evidence.details.get("closed_loop"):  # The input carries past noise; only news count.
+        taps = whitener(residual)
+        white = [
+            np.array([np.convolve(row, taps, "valid") for row in rows])
+            for rows in (curved, plain, [residual])
+        ]
+        bend = _share(white[0], white[1], white[2][0])
+    telling = len(model.regions) == 1 and np.ptp(run.u) > 0 and size > 0.01
     if telling and bend > max(0.15, min(25 / worth, 0.7), drift):
         message = f"The plant is nonlinear: that explains {bend:.0%} of a linear model's error."
         advice = "Record more levels over the whole range, or use a smaller amplitude about the operating point."
         return [Finding("nonlinear", message, advice)]
     if drift > max(0.5, 15 / len(residual)) or drift > max(0.05, 25 / worth):
-        size = np.ptp(np.polyval(np.polyfit(time, residual, 3), time))
+        change = np.ptp(np.polyval(np.polyfit(time, residual, 3), time))
         message = (
-            f"The output drifts by about {size:.3g} {model.output.unit}".rstrip()
+            f"The output drifts by about {change:.3g} {model.output.unit}".rstrip()
             + " during the record, whatever the input does."
         )
         advice = (
@@ -153,7 +161,11 @@ def lost_sign(u: Floats, y: Floats) -> list[Finding]:
 
 def _terms(model: Model, run: Run) -> tuple[Floats, Floats]:
     """What a linear model could also have used, and bends of the same signals."""
-    signals = [run.modelled, np.gradient(run.modelled), lagged(run.u, model.delay, run.u[0])]
+    signals = [
+        run.modelled,
+        np.diff(run.modelled, prepend=run.modelled[0]),
+        lagged(run.u, model.delay, run.u[0]),
+    ]
     plain = np.array([(s - s.mean()) / (s.std() or 1) for s in np.clip(signals, -1e100, 1e100)])
     curved = [*plain**2, *plain**3, *plain * np.roll(plain, 1, axis=0)]
     if len(model.regions) == 1 and not integrates(model):

@@ -125,7 +125,7 @@ def _auto(
         linear, evidence=replace(linear.evidence, findings=(*notes, *linear.evidence.findings))
     )
     model = judged(linear, unclipped)
-    codes = {finding.code for finding in model.evidence.findings}
+    codes = {finding.code for source in (model.evidence, *records) for finding in source.findings}
     if max_regions == 1 or not any(moving) or not _may_be_nonlinear(model, codes):
         return model
     from plantfit.identify.polytopic import grow

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
+from numpy.polynomial import polynomial as poly
 
 from plantfit.arrays import Floats
 from plantfit.identify.holdout import Score
-from plantfit.identify.linear.candidate import Candidate, evaluated
+from plantfit.identify.linear.candidate import Candidate, Structure, evaluated
 from plantfit.identify.linear.delays import best_delay
 from plantfit.identify.linear.noise import noise_filter, spread, whitened
 from plantfit.identify.linear.pieces import Data, decimated, excerpt, prepared
@@ -76,8 +77,16 @@ def estimate(records: Sequence[Record], choices: Choices, closed_loop: bool) -> 
         first = replace(choices, orders=choices.orders[:2])
     trained = _searched(data, first) if data.rich else _from_few_steps(data, choices)
     taps = np.ones(1)
-    if data.rich and not trained.exact:
-        trained, taps = _against_coloured_noise(trained, choices, closed_loop)
+    if data.rich:
+        steady = _without_drift_modes(trained)
+        if not steady.exact:
+            needed = (
+                closed_loop
+                or steady is not trained
+                or (choices.moves and steady.structure.integrators > 0)
+            )
+            steady, taps = _against_coloured_noise(steady, choices, needed)
+        trained = steady
     whole, structure = trained.data.whole(), trained.structure
     if len(taps) == 1:
         final = refined(evaluated(whole, structure, trained.a, trained.weights))
@@ -146,12 +155,32 @@ def _from_few_steps(data: Data, choices: Choices) -> Candidate:
     return preferred(resting, moving)
 
 
+def _without_drift_modes(best: Candidate) -> Candidate:
+    """Drop a slow pole that a zero cancels: it only lends its free response to a drift."""
+    structure, reach = best.structure, (1e-4 if best.exact else 0.3) / best.data.longest
+    roots, zeros = poly.polyroots(best.a), poly.polyroots(best.numerator)
+    slow = np.abs(roots) * best.data.longest < 10
+    cancelled = slow & (np.abs(roots[:, None] - zeros).min(axis=1, initial=np.inf) < reach)
+    count = int(cancelled.sum())
+    if not 0 < count < min(structure.order, structure.taps) or structure.smooth:
+        return best
+    kept = roots[~cancelled]
+    integrators = int(np.sum(kept == 0))
+    simpler = Structure(
+        structure.order - count, structure.delay, structure.taps - count, integrators
+    )
+    return evaluated(best.data, simpler, with_roots(kept[kept != 0], integrators))
+
+
 def _against_coloured_noise(
-    plain: Candidate, choices: Choices, closed_loop: bool
+    plain: Candidate, choices: Choices, needed: bool
 ) -> tuple[Candidate, Floats]:
-    """Box and Jenkins's criterion: unbiased under feedback, and sharper under drift."""
+    """Box and Jenkins's criterion: unbiased under feedback, and sharper under drift.
+
+    Unless it is `needed`, it must run about as well as the plain fit on the held-out samples.
+    """
     taps = noise_filter(plain)
-    if not closed_loop and (len(taps) == 1 or plain.independent > plain.samples / 1.2):
+    if not needed and (len(taps) == 1 or plain.independent > plain.samples / 1.2):
         return plain, np.ones(1)
     part = excerpt(plain.data, _SEARCHED)
     best = plain if part is plain.data else evaluated(part, plain.structure, plain.a)
@@ -160,18 +189,18 @@ def _against_coloured_noise(
         if not data.pieces:
             return plain, np.ones(1)
         weighted = refined(evaluated(data, best.structure, best.a), 6)
-        if turn == 1 or (closed_loop and turn == 4):
+        if turn == 1 or (needed and turn == 4):
             weighted = preferred(weighted, search(data, choices))
         previous, best, used = best, _placed(weighted, part), taps
         taps = noise_filter(best)
-        if turn > (4 if closed_loop else 1) and abs(best.loss / previous.loss - 1) < 1e-3:
+        if turn > (4 if needed else 1) and abs(best.loss / previous.loss - 1) < 1e-3:
             break
     if part is not plain.data:
         weighted = refined(evaluated(whitened(plain.data, used), best.structure, best.a), 4)
         best = _placed(weighted, plain.data)
     # Against a disturbance both score alike; against a nonlinear plant the plain fit runs better.
     allowance = 4 if best.structure.integrators else 1.02 + 2 / plain.independent
-    if closed_loop or best.held_loss < allowance * plain.held_loss:
+    if needed or best.held_loss < allowance * plain.held_loss:
         return best, used
     return plain, np.ones(1)
 

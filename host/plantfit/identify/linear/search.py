@@ -218,9 +218,18 @@ def _pruned(best: Candidate, choices: Choices) -> Candidate:
 
 def _without_needless_delay(best: Candidate, choices: Choices) -> Candidate:
     """Where the error is smooth, a delay can take up some of it; it must earn that like a pole."""
-    earliest = max(1, choices.delays[0])
-    if best.structure.delay <= earliest or best.independent > best.samples / 3:
+    earliest, structure = max(1, choices.delays[0]), best.structure
+    if structure.delay <= earliest or (best.independent > best.samples / 3 and not choices.moves):
         return best
     prompt = refined(restructured(best, delay=earliest), 10)
-    bar = prompt.loss * math.exp(-math.log(best.independent) / best.independent)
-    return best if best.loss < bar else prompt
+    allowance = 1.1 if choices.moves else 1
+    if prompt.loss < best.loss * allowance * best.independent ** (1 / best.independent):
+        return prompt
+    if structure.order + 1 not in choices.orders:
+        return best
+    slower = Structure(
+        structure.order + 1, earliest, structure.order + 1, structure.integrators, True
+    )
+    roots = np.append(roots_of(best), -1 / (structure.delay - earliest + 0.5))
+    lagging = refined(evaluated(best.data, slower, with_roots(roots, structure.integrators)))
+    return lagging if lagging.loss < best.loss * allowance else best
