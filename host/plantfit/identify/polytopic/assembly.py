@@ -8,15 +8,14 @@ from scipy.linalg import hessenberg
 
 from plantfit.arrays import Floats
 from plantfit.identify.polytopic.frames import transformed, whitened
-from plantfit.identify.polytopic.knots import anchored
+from plantfit.identify.polytopic.knots import anchored, signal
 from plantfit.identify.polytopic.refinement import Fit
-from plantfit.identify.polytopic.sketch import BULGES, ENTRY, FACTOR, ON, VALUES, Sketch, Term
+from plantfit.identify.polytopic.sketch import BULGES, ENTRY, FACTOR, ON, VALUES, Term
+from plantfit.identify.polytopic.tails import with_tails
 from plantfit.models.model import Model, Region
 from plantfit.models.tree import Split, mapped
 
-# As shares of the range that the data covered: how far a bend carries on, and a state may go.
-_BEND_REACH = 0.25
-_STATE_REACH = 1.5
+_STATE_REACH = 1.5  # How far a state may leave the range that the data covered, in widths of it.
 
 
 def assembled(fit: Fit, like: Model) -> Model:
@@ -25,7 +24,11 @@ def assembled(fit: Fit, like: Model) -> Model:
     u_centre, u_spread, y_centre, y_spread = fit.data.units
     basis, centre = _final_states(fit, like.period)
     sketch = transformed(fit.sketch, basis, centre)
-    sketch = replace(sketch, terms=tuple(term.unfolded() for term in sketch.terms))
+    reaches = (signal(fit, term) for term in fit.sketch.terms)
+    terms = [
+        with_tails(sketch, term, -z.max() if term.odd else z.min(), z.max())
+        for term, z in zip(sketch.terms, reaches, strict=True)
+    ]
     n = sketch.states
     scaling = np.eye(n + 2)  # From (x, u, 1) to (x, v, 1).
     scaling[n, n:] = 1 / u_spread, -u_centre / u_spread
@@ -36,8 +39,8 @@ def assembled(fit: Fit, like: Model) -> Model:
         return Region(rows[:, :n], rows[:, n], rows[:, n + 1])
 
     tree: Any = sketch.linear[:n]
-    for term in sorted(sketch.terms, key=lambda term: -term.regions):
-        tree = _over(tree, term, _extended(sketch, term), scaling)
+    for term in sorted(terms, key=lambda term: -term.regions):
+        tree = _over(tree, term, scaling)
     reading = sketch.linear[n] @ scaling * y_spread
     reading[-1] += y_centre
     if sketch.mechanical:
@@ -86,30 +89,11 @@ def _swept(rows: Floats) -> Floats:
     return np.where(np.abs(rows) < 1e-13 * np.abs(rows[:, :-1]).max(), 0.0, rows)
 
 
-def _extended(sketch: Sketch, term: Term) -> Term:
-    """A bend at an end carries on past the data, unless the plant would turn unstable there."""
-    n, knots = sketch.states, term.knots.copy()
-    loop = np.outer(term.table[ENTRY, :n], term.table[ON, :n])
-    for end, outward in ((0, -1), (-1, 1)):
-        if term.gate or not term.curved[end]:
-            continue
-        further = knots.copy()
-        further[end] += outward * min(_BEND_REACH * np.ptp(term.knots), np.diff(knots)[end])
-        trial = term.with_knots(further)
-        rise = np.diff(trial.table[VALUES, : len(knots)])[end]
-        bulge = trial.table[BULGES, : term.pieces][end]
-        slope = (rise - outward * bulge) / np.diff(further)[end]
-        poles = np.linalg.eigvals(np.eye(n) + sketch.linear[:n, :n] + slope * loop)
-        if np.abs(poles).max() <= 1 + 1e-12:
-            knots = further
-    return term.with_knots(knots)
-
-
-def _over(inner: Any, term: Term, curve: Term, scaling: Floats) -> Any:
+def _over(inner: Any, term: Term, scaling: Floats) -> Any:
     """The term's own tree, with a copy of `inner`, plus the term's share, under each leaf."""
     width = len(scaling)
     on, factor, entry = term.table[ON, :width], term.table[FACTOR, :width], term.table[ENTRY]
-    knots, values, bulges = curve.knots, curve.table[VALUES], curve.table[BULGES]
+    knots, values, bulges = term.knots, term.table[VALUES], term.table[BULGES]
     # The scheduling signal has a largest coefficient of one, so a lone state or input is itself.
     physical = on @ scaling
     unit = physical[np.abs(physical[:-1]).argmax()]
@@ -132,7 +116,7 @@ def _over(inner: Any, term: Term, curve: Term, scaling: Floats) -> Any:
             return split(knots[middle], knots[middle], pieces(first, middle), pieces(middle, end))
         length = knots[end] - knots[first]
         chord, turn = (values[end] - values[first]) / length, bulges[first] / length / 2
-        if not curve.curved[first]:
+        if not term.curved[first]:
             return line(first, chord)
         return split(knots[first], knots[end], line(first, chord + turn), line(end, chord - turn))
 

@@ -1,5 +1,6 @@
 """The linear sketches that a search starts from, and sketches with one state more."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,8 @@ from plantfit.identify.polytopic.refinement import Fit, refined, started
 from plantfit.identify.polytopic.segments import Segments
 from plantfit.identify.polytopic.sketch import ENTRY, FACTOR, ON, Sketch
 from plantfit.models.model import Model
+
+_MOST_LEAD = 30
 
 
 def general_frame(model: Model, data: Segments) -> Fit:
@@ -34,11 +37,11 @@ def general_frame(model: Model, data: Segments) -> Fit:
     return started(driven.sketch, data)
 
 
-def mechanical_frame(lag: int, data: Segments) -> Fit:
-    """Position and velocity. Only the velocity's row is free, and the sensor's lead in time."""
+def mechanical_frame(data: Segments) -> Fit:
+    """Position and velocity. Only the velocity's row is free."""
     strides = np.concatenate([y[4:] - y[:-4] for y in data.outputs]) / 4
     free = np.zeros((3, 4), bool)
-    free[1, 1:] = free[2, 1] = True
+    free[1, 1:] = True
     fits = []
     for decay in (0.2, 0.01):
         linear = np.zeros((3, 4))
@@ -46,9 +49,30 @@ def mechanical_frame(lag: int, data: Segments) -> Fit:
         linear[2, 1] = linear[0, 1] / 2
         held = free.copy()
         held[:, 1] = False
-        fit = refined(started(Sketch(linear, held, lag, mechanical=True), data), 1)
+        fit = refined(started(Sketch(linear, held, 0, mechanical=True), data), 1)
         fits.append(refined(fit.with_sketch(replace(fit.sketch, free=free)), 12))
     return min(fits, key=lambda fit: fit.loss)
+
+
+def aligned(fit: Fit) -> Fit:
+    """A mechanical sketch's sensor lead stands in for delay: trade whole samples of it back."""
+    sketch = fit.sketch
+    if not sketch.mechanical:
+        return fit
+    if not sketch.free[-1, 1]:  # Freed only now: in a linear sketch it would mimic friction.
+        free = sketch.free.copy()
+        free[-1, 1] = True
+        fit = refined(fit.with_sketch(replace(sketch, free=free)), 15)
+        sketch = fit.sketch
+    lead = sketch.linear[-1, 1] / sketch.linear[0, 1]  # Half a sample, with no fraction of delay.
+    shift = max(math.floor(0.9 - lead), -sketch.lag) if abs(lead) < _MOST_LEAD else 0
+    return refined(with_lag(fit, sketch.lag + shift, lead + shift), 10) if shift else fit
+
+
+def with_lag(fit: Fit, lag: int, lead: float = 0.5) -> Fit:
+    linear = fit.sketch.linear.copy()
+    linear[-1, 1] = lead * linear[0, 1]
+    return started(replace(fit.sketch, linear=linear, lag=lag), fit.data, fit.starts)
 
 
 def lags_frame(order: int, memory: float, data: Segments) -> Fit:

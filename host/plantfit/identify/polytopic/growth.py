@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from plantfit.errors import FitError
-from plantfit.identify.polytopic import proposals
 from plantfit.identify.polytopic.assembly import assembled
 from plantfit.identify.polytopic.finishing import evidence, free_run, polished
-from plantfit.identify.polytopic.frames import general_frame, lags_frame, mechanical_frame
+from plantfit.identify.polytopic.frames import aligned, general_frame, lags_frame, mechanical_frame, with_lag
 from plantfit.identify.polytopic.refinement import Fit, refined, started
 from plantfit.identify.polytopic.search import Search, cost, held_out, parameter_price
 from plantfit.identify.polytopic.segments import Segments, Span, cut, unbroken, units_of
@@ -91,11 +90,16 @@ class _Attempt:
         """In short segments, because an integrator remembers every disturbance."""
         length = max(min(_MECHANICAL_SEGMENT, self.whole.samples // 4), _TOO_FEW // 4)
         training = self._training(self._cut(length))
-        frame = mechanical_frame(self.linear_model.input_lag, training)
-        start = self._retimed(frame)
-        best = self.search.grown(start)
+        # A linear model mistakes friction for delay, so its delay is only a second guess.
+        frame = mechanical_frame(training)
+        best, lag = self.search.grown(frame), self.linear_model.input_lag
+        rivals = [frame]
+        if abs(lag - best.sketch.lag) > 1:
+            rivals.append(refined(with_lag(frame, lag), 10))
+            delayed = aligned(refined(with_lag(best, lag), 10))
+            best = self.search.grown(delayed) if _clearly_better(delayed, [best]) else best
         uncut = started(best.sketch, training)
-        if not _clearly_better(uncut, [frame, start]):
+        if not (best.sketch.terms and _clearly_better(uncut, rivals)):
             return None
         model = self._finished(best, [self._cut(length), self._cut(4 * length)])
         # From closed-loop data a linear model can learn the controller, which holds only briefly.
@@ -123,18 +127,6 @@ class _Attempt:
 
     def error(self, model: Model) -> float:
         return free_run(model, self.whole).rmse
-
-    def _retimed(self, frame: Fit) -> Fit:
-        """A linear model mistakes friction for delay, so choose the delay with friction there."""
-
-        def with_friction(fit: Fit) -> float:
-            rough = proposals.friction(fit, DEFAULT_MAX_REGIONS)
-            return min(refined(trial, 12).loss for trial in rough) * (1 + 0.02 * fit.sketch.lag)
-
-        lag = frame.sketch.lag
-        sooner = [frame.with_sketch(replace(frame.sketch, lag=k)) for k in {0, lag // 2} - {lag}]
-        frames = [frame, *(refined(fit, 5) for fit in sooner)]
-        return min(frames, key=with_friction) if sooner else frame
 
     def _cut(self, length: int) -> Segments:
         return cut(self.spans, length, self.whole.units)

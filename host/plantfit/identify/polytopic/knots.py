@@ -38,7 +38,7 @@ def anchored(fit: Fit) -> Fit:
         if term.gate:
             low, high = min(low, inner[0] - 1), max(high, inner[1] + 1)
         inner = inner[(inner > low) & (inner < high)]
-        terms.append(term.with_knots(np.array([low, *inner, high])) if high > low else term)
+        terms.append(term.with_knots(np.array([low, *inner, high])) if high > low and not term.roughness else term)
     return fit.with_sketch(replace(fit.sketch, terms=tuple(terms)))
 
 

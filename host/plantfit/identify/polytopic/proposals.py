@@ -59,7 +59,7 @@ def new_terms(fit: Fit, max_regions: int, count: int) -> Iterator[Proposal]:
         # A mechanical sketch has one curve on the input at most, and friction is proposed apart.
         if not (sketch.mechanical and (on[1] or _has_curve(sketch, n))):
             curves.append((*_aimed(base, curve), base))
-        if base is fit and len(gates) < 3:
+        if base is fit and len(gates) < 3 and (sketch.terms or not sketch.mechanical):
             factors = np.append(not sketch.mechanical, np.ones(n + 1, bool))
             gate = idle_gate(on, np.array([low - 1, knots[1], knots[-2], high + 1]), factors)
             gates.append((*_aimed(base, gate.setting(ON, on, learnt)), base))
@@ -71,14 +71,27 @@ def new_terms(fit: Fit, max_regions: int, count: int) -> Iterator[Proposal]:
 
 
 def friction(fit: Fit, max_regions: int) -> Iterator[Fit]:
-    """An odd curve on a mechanical sketch's velocity: a step at standstill, then drag."""
+    """An odd curve on what may be a velocity: a step at standstill, then drag."""
     sketch, n = fit.sketch, fit.sketch.states
     room = max_regions // sketch.regions
-    if sketch.mechanical and room >= 3 and not _has_curve(sketch, 1):
-        knots = np.abs(fit.points[:, 1]).max() * np.array([0, 0.01, 1])
-        curve = replace(flat_curve(np.eye(n + 1)[1], knots), odd=True)
+    if room < 3 or len(sketch.terms) >= _MOST_TERMS or any(t.odd or t.step for t in sketch.terms):
+        return
+    if sketch.mechanical:
+        places = [] if _has_curve(sketch, 1) else [(np.eye(n + 2)[1], np.eye(n)[1])]
+    else:  # The output may be a speed, or a position on a spring. Friction enters as the input does.
+        output = sketch.linear[n] + np.eye(n + 2)[-1] * fit.data.units.y_centre / fit.data.units.y_spread
+        rate = sketch.linear[n, :n] @ sketch.linear[:n]
+        places = [(on, sketch.linear[:n, n]) for on in (output, rate)[:n]]
+    for on, entry in places:
+        z = fit.points @ on[:-1] + on[-1]
+        if not (sketch.mechanical or z.min() < 0 < z.max()) or not z.any():
+            continue
+        learnt = not sketch.mechanical
+        scale = z.std() if learnt else 1.0
+        knots = np.abs(z).max() / scale * np.array([0, 0.01, 1])
+        curve = replace(flat_curve(on[:-1], knots), odd=True).setting(ON, on / scale, learnt)
         curve = curve.setting(BULGES, np.zeros(2), np.array([False, room >= 5]))
-        yield fit.with_sketch(sketch.plus(curve.setting(ENTRY, np.eye(n)[1], False)))
+        yield fit.with_sketch(sketch.plus(curve.setting(ENTRY, entry / np.linalg.norm(entry), learnt)))
 
 
 def _has_curve(sketch: Sketch, signal: int) -> bool:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from plantfit.arrays import Floats
+from plantfit.identify.polytopic.priors import surprises
 from plantfit.identify.polytopic.segments import Segments
 from plantfit.identify.polytopic.sensitivity import run_segment
 from plantfit.identify.polytopic.sketch import Sketch
@@ -26,8 +27,8 @@ class Fit:
         """Each segment's squared errors, raised a little for unlikely states and parameters."""
         errors = np.array([loss for loss, _, _ in self._runs(derive=False)])
         lengths = [span.samples for span in self.data.spans]
-        distance, precision = self.sketch.surprises()
-        unlikely = np.sum(self.starts**2, axis=1) / lengths + distance**2 @ precision / sum(lengths)
+        departures = surprises(self.sketch)[0]
+        unlikely = np.sum(self.starts**2, axis=1) / lengths + departures @ departures / sum(lengths)
         raised: Floats = errors * (1 + unlikely)
         return raised
 
@@ -59,10 +60,10 @@ class Fit:
         cross[:, :, -1] -= variances[:, None] * self.starts
         couplings = np.linalg.solve(own, cross)
         total -= cross.reshape(-1, size).T @ couplings.reshape(-1, size)
-        distance, precision = self.sketch.surprises()
-        precision *= np.median(variances)
+        departures, rows = surprises(self.sketch)
+        weighted = np.median(variances) * rows.T
         hessian, gradient = total[:-1, :-1], total[:-1, -1]
-        return Normal(hessian + np.diag(precision), gradient - precision * distance, couplings)
+        return Normal(hessian + weighted @ rows, gradient - weighted @ departures, couplings)
 
     @cached_property
     def constraints(self) -> tuple[Floats, Floats]:

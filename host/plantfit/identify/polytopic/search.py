@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from plantfit.identify.polytopic import proposals
-from plantfit.identify.polytopic.frames import whitened
+from plantfit.identify.polytopic.frames import aligned, whitened
 from plantfit.identify.polytopic.knots import anchored
 from plantfit.identify.polytopic.pruning import with_plainer_curves, without_terms
 from plantfit.identify.polytopic.refinement import Fit, refined
 from plantfit.identify.polytopic.reversals import with_sharp_friction
+from plantfit.identify.polytopic.smoothing import with_smooth_curve
 from plantfit.identify.statistics import correlation_time
 
 _ROUNDS = 20
@@ -20,6 +21,7 @@ _PATIENCE = 2
 _WORTHWHILE = 0.03
 _AMPLE = 0.3
 _EXACT = 1e-12
+_SMOOTHNESS_BONUS = 0.15
 DEBUG = False
 
 
@@ -52,7 +54,16 @@ class Search:
                 self.progress(f"{fit.sketch.regions} regions, held-out error {error:.3g}")
             elif (misses := misses + 1) == _PATIENCE:
                 break
-        return best
+        return self._smoothed(best)
+
+    def _smoothed(self, fit: Fit) -> Fit:
+        for index in range(len(fit.sketch.terms)):
+            smooth = with_smooth_curve(fit, fit.sketch.terms[index], self.max_regions)
+            trials = [refined(trial, 12) for trial in smooth if self.affordable(trial)]
+            if DEBUG: print("   smooth", fit.loss**.5, held_out(fit)**.5, [(t.loss**.5, held_out(t)**.5) for t in trials])
+            best = min(trials, key=_doubt, default=fit)
+            fit = best if _doubt(best) < _doubt(fit) + _SMOOTHNESS_BONUS else fit
+        return fit
 
     def _larger(self, fit: Fit) -> Fit | None:
         price = parameter_price(fit)
@@ -63,18 +74,21 @@ class Search:
         def appeal(trial: Fit) -> float:
             # A gate can mimic part of a curve, but cannot be refined as the curve can.
             new_gate = _gates(trial) > _gates(fit)
-            return (cost(fit, price) - cost(trial, price)) * (0.85 if new_gate else 1)
+            return cost(fit, price) - cost(trial, price) - 0.15 * new_gate
 
         if not trials:
             return None
-        winner = refined(max(trials, key=appeal), 30)
-        return _pruned(winner) if appeal(winner) > _WORTHWHILE else None
+        winner = aligned(refined(max(trials, key=appeal), 30))
+        # A first term need only be a start: whether it beats a linear model is settled later.
+        promising = not fit.sketch.terms and winner.loss < (1 - _AMPLE / 2) * fit.loss
+        return _pruned(winner) if promising or appeal(winner) > _WORTHWHILE else None
 
     def _other_structures(self, fit: Fit) -> list[Fit]:
         count = 2 if fit.sketch.terms else 4
         found = _best(proposals.new_terms(fit, self.max_regions, count), count)
         if fit.sketch.terms:
             found += _best(proposals.new_states(fit), 1)
+        if fit.sketch.terms and not fit.sketch.mechanical:
             found += _best(proposals.other_timings(fit), 1)
         return [*found, *proposals.friction(fit, self.max_regions)]
 
@@ -128,6 +142,10 @@ def _pruned(fit: Fit) -> Fit:
                 break
             fit = kept
     return fit
+
+
+def _doubt(fit: Fit) -> float:
+    return cost(fit, 0.0) + math.log(held_out(fit) + _EXACT) + 0.06 * math.log2(fit.sketch.regions)
 
 
 def _gates(fit: Fit) -> int:

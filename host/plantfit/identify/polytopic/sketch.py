@@ -23,9 +23,8 @@ Mask = NDArray[np.bool_]
 ON, FACTOR, ENTRY, KNOTS, VALUES, BULGES = range(6)
 WIDTH = 100
 
-# In heights of a friction step: where its knots are, and how far from a plain step it may well be.
+# Where a friction step's knots are, in heights of the step.
 STEP_KNOTS = (0.8, 3.0, 12.0)
-_STEP_DOUBT = 0.012
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +34,8 @@ class Term:
     On piece i, at the share s of the way along it, g = (1 - s) values[i] + s values[i + 1] +
     s (1 - s) bulges[i]. `free` marks the entries of `table` that the fit may move. An odd curve
     lists only its half above zero. A friction curve with a `step` is expected to be -clip(z,
-    -step, step) near zero, and its knots there stay where they are.
+    -step, step) near zero, and its knots there stay where they are. A curve with a
+    `roughness` is expected to be that close to a cubic, on even knots that stay where they are.
     """
 
     table: Floats
@@ -44,6 +44,7 @@ class Term:
     gate: bool = False
     odd: bool = False
     step: float = 0.0
+    roughness: float = 0.0
 
     @property
     def knots(self) -> Floats:
@@ -168,18 +169,6 @@ class Sketch:
         numbers = np.where(self.mask, np.cumsum(self.mask) - 1 + first, fixed)
         linear, tables = np.split(numbers, [self.linear.size])
         return linear.reshape(self.linear.shape), tables.reshape(-1, 6, WIDTH)
-
-    def surprises(self) -> tuple[Floats, Floats]:
-        """For each parameter, its distance from what is expected, and the precision of that."""
-        distance, precision = np.zeros((2, *self.tables.shape))
-        for i, term in enumerate(self.terms):
-            if term.step:
-                near = np.flatnonzero(term.near_standstill(term.knots))
-                expected = -np.clip(term.knots[near], -term.step, term.step)
-                distance[i, VALUES, near] = term.table[VALUES, near] - expected
-                precision[i, VALUES, near] = (_STEP_DOUBT * term.step) ** -2
-        free, linear = self.mask[self.linear.size :], np.zeros(self.free.sum())
-        return np.append(linear, distance.ravel()[free]), np.append(linear, precision.ravel()[free])
 
     def moved(self, step: Floats) -> "Sketch":
         values = np.concatenate([self.linear.ravel(), self.tables.ravel()])

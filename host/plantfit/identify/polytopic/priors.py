@@ -1,0 +1,38 @@
+"""What is expected of a curve where the data says little."""
+
+import numpy as np
+
+from plantfit.arrays import Floats
+from plantfit.identify.polytopic.sketch import BULGES, VALUES, WIDTH, Sketch, Term
+
+_STEP_DOUBT = 0.012  # As a share of the step's height.
+
+
+def surprises(sketch: Sketch) -> tuple[Floats, Floats]:
+    """Departures from what is expected, in standard deviations, and their derivatives."""
+    size = sketch.parameters
+    departures, derivatives = [np.zeros(0)], [np.zeros((0, size))]
+    for index, term in enumerate(sketch.terms):
+        if term.step or term.roughness:
+            rows, expected = _plain_step(term) if term.step else _cubic(term)
+            departures.append(rows.reshape(len(rows), -1) @ term.table.ravel() - expected)
+            derivatives.append(np.zeros((len(rows), size)))
+            derivatives[-1][:, sketch.numbered(0, 0)[1][index, term.free]] = rows[:, term.free]
+    return np.concatenate(departures), np.vstack(derivatives)
+
+
+def _plain_step(term: Term) -> tuple[Floats, Floats]:
+    near = np.flatnonzero(term.near_standstill(term.knots))
+    rows, doubt = np.zeros((len(near), 6, WIDTH)), _STEP_DOUBT * term.step
+    rows[np.arange(len(near)), VALUES, near] = 1 / doubt
+    return rows, -np.clip(term.knots[near], -term.step, term.step) / doubt
+
+
+def _cubic(term: Term) -> tuple[Floats, Floats]:
+    """Fourth differences of the curve at its even knots and halfway between them."""
+    samples, piece = np.zeros((2 * term.pieces + 1, 6, WIDTH)), np.arange(term.pieces)
+    samples[2 * piece, VALUES, piece] = samples[-1, VALUES, term.pieces] = 1.0
+    samples[1::2] = (samples[:-1:2] + samples[2::2]) / 2
+    samples[2 * piece + 1, BULGES, piece] = 0.25
+    rows = np.diff(samples, 4, axis=0) / term.roughness
+    return rows, np.zeros(len(rows))
