@@ -11,11 +11,11 @@ _CALM_MS = 1000
 
 
 class Console:
-    """A 0x03 byte is data inside a frame and noise among damaged ones. Anywhere else it is Ctrl-C."""
+    """0x03 is data inside a frame and noise among damaged ones. Anywhere else it is Ctrl-C."""
 
     def __init__(self) -> None:
         self.write = sys.stdout.buffer.write
-        self._read = sys.stdin.buffer.readinto
+        self._read = sys.stdin.buffer.readinto  # type: ignore[union-attr]
         self._poll = select.poll()
         self._poll.register(sys.stdin, select.POLLIN)
         self._decoder = frames.Decoder()

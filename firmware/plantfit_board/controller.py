@@ -15,14 +15,26 @@ if False:
 # Viper folds only constants of this module; a test holds these equal to plantfit_wire.layout's.
 _MEASURED = const(5)
 _DRIVE = const(6)
-_SETPOINT = const(8)
+_SETPOINT = const(7)
 
-# Words that turn the user's counts into signals: five for each input, then four for the drive.
+# Words that turn the user's counts into signals, and the drive's signal into counts
 _C_SETPOINT = const(0)
 _C_MEASURED = const(8)
 _C_DRIVE = const(16)
-_C_FAULT = const(24)
+_C_HALTED = const(20)
 _COUNT_BIAS = const(0x20000000)
+
+
+class _Port:
+    """word = value / scale + zero. Counting from zero keeps a single-precision float's digits."""
+
+    def __init__(self, index: int, origin: float, scale: float, span: int) -> None:
+        self.index, self.scale, self.span = index, scale, span
+        self.zero = -1024 * round(origin / scale / 1024)
+        self.low, self.high = origin, origin + scale * span
+
+    def word(self, value: float) -> int:
+        return max(0, min(self.span, round(value / self.scale) + self.zero))
 
 
 class Controller:
@@ -38,16 +50,18 @@ class Controller:
         with open(path, "rb") as file:
             self._original = file.read()
         description = layout.describe(self._original)
-        self._ports = description["ports"]
+        self._ports = {name: _Port(*slot) for name, slot in description["ports"].items()}
         if "setpoint" not in self._ports:
             raise ValueError(path + " holds a model; make a controller with `plantfit design`")
         self._body = description["body"]
         self.period: float = description["period_s"]
         self.safe = safe
-        self._limits = limits or description.get("limits") or self._range("measured")
+        self._measured, self._drive = self._ports["measured"], self._ports["drive"]
+        low, high = limits or description.get("limits") or (-1e30, 1e30)
+        self._low, self._high = max(low, self._measured.low), min(high, self._measured.high)
         self._table = bytearray(len(self._original))
-        self._counts = bytearray(4 * (_C_FAULT + 1))
-        self._safe_count = 0
+        self._counts = bytearray(4 * (_C_HALTED + 1))
+        self._safe_count: "Any" = None
         self.guard = Guard(self._halt)
         self.reset()
 
@@ -61,85 +75,97 @@ class Controller:
         self._halt()
         self._table[:] = self._original
         layout.isolate_body(self._table, self._body)
-        self._put("drive", self.safe if drive is None else drive)
+        self._put(self._drive, self.safe if drive is None else drive)
+        self._setpoint: "float | None" = None
         self.guard.clear()
         self.guard.arm()
-        self._counts[4 * _C_FAULT] = 0
+        self._counts[4 * _C_HALTED] = self._safe_count is None
 
     def _halt(self) -> None:
-        self._counts[4 * _C_FAULT] = 1
+        self._counts[4 * _C_HALTED] = 1
 
-    def _range(self, port: str) -> "tuple[float, float]":
-        _, origin, scale, span = self._ports[port]
-        return origin, origin + scale * span
+    def _put(self, port: _Port, value: float) -> None:
+        struct.pack_into("<I", self._table, 4 * port.index, port.word(value))
 
-    def _put(self, port: str, value: float) -> None:
-        index, origin, scale, span = self._ports[port]
-        stored = int(max(0, min(span, (value - origin) / scale + 0.5)))
-        struct.pack_into("<I", self._table, 4 * index, min(stored, span))
-
-    def read(self, port: str) -> float:
+    def read(self, name: str) -> float:
         """The present value of "drive", "reference", "prediction" or another port."""
-        index, origin, scale, _ = self._ports[port]
-        return float(origin + scale * struct.unpack_from("<I", self._table, 4 * index)[0])
+        port = self._ports[name]
+        word: int = struct.unpack_from("<I", self._table, 4 * port.index)[0]
+        return (word - port.zero) * port.scale
 
     def step(self, setpoint: float, measured: float) -> float:
         """The drive to apply now. All three are in the units of the data that was fitted."""
-        if self.guard.armed:
-            low, high = self._range("measured")
-            # Written so that NaN, which fails every comparison, is a fault.
-            if measured is None or not low <= measured <= high:
-                self.guard.shut_down(faults.SENSOR)
-            elif not self._limits[0] <= measured <= self._limits[1]:
-                self.guard.shut_down(faults.LIMIT)
-            elif setpoint - setpoint != 0:
-                self.guard.shut_down(faults.SETPOINT)
-            else:
-                self._put("setpoint", setpoint)
-                self._put("measured", measured)
-                fault = run(self._table)
-                if not fault:
-                    return self.read("drive")
-                self.guard.shut_down(fault)
-        return self.safe
+        guard, sensor = self.guard, self._measured
+        if not guard.armed:
+            return self.safe
+        # Written so that NaN, which fails every comparison, is a fault.
+        if measured is None or not self._low <= measured <= self._high:
+            plausible = measured is not None and sensor.low <= measured <= sensor.high
+            guard.shut_down(faults.LIMIT if plausible else faults.SENSOR)
+            return self.safe
+        if setpoint != self._setpoint:
+            if not -1e30 < setpoint < 1e30:
+                guard.shut_down(faults.SETPOINT)
+                return self.safe
+            self._setpoint = setpoint
+            port = self._ports["setpoint"]
+            self._put(port, max(port.low, min(port.high, setpoint)))
+        word = self._run(int(measured / sensor.scale) + sensor.zero, sensor.span)
+        drive = self._drive
+        return self.safe if word < 0 else (word - drive.zero) * drive.scale
+
+    @micropython.viper
+    def _run(self, measured: int, span: int) -> int:
+        """The drive's word, or -1 after a fault."""
+        table = self._table
+        signals = ptr32(table)
+        signals[_MEASURED] = 0 if measured < 0 else span if measured > span else measured
+        fault = run(table)
+        if fault:
+            self.guard.shut_down(fault)
+            return -1
+        return signals[_DRIVE]
 
     def use_counts(self, sensor: "tuple[float, float]", actuator: "tuple[float, float]") -> None:
         """Prepare `step_counts`. Each pair is (gain, offset): value = gain * count + offset."""
-        gain, offset = sensor
-        if gain <= 0 or actuator[0] <= 0:
+        if sensor[0] <= 0 or actuator[0] <= 0:
             raise ValueError("gains must be positive; negate the counts instead")
-        for at, port in ((_C_SETPOINT, "setpoint"), (_C_MEASURED, "measured")):
-            _, origin, scale, span = self._ports[port]
-            low, high = self._range(port)
-            if port == "measured":
-                low, high = max(low, self._limits[0]), min(high, self._limits[1])
-            first = -int((offset - low) // gain)
-            count = max(0, int((high - offset) // gain) - first)
-            if max(abs(first), count) >= _COUNT_BIAS // 2:
-                raise ValueError("the sensor's counts are too fine; shift them right")
-            shift = 0
-            while count >> (29 - shift) == 0 and shift < 29:
-                shift += 1
-            whole, part = divmod(gain / scale, 1)
-            start = max(0, int((gain * first + offset - origin) / scale))
-            words = first + _COUNT_BIAS, count, int(whole), int(part * (1 << shift)), shift, start
-            struct.pack_into("<7I", self._counts, 4 * at, *words, span)
+        port = self._ports["setpoint"]
+        self._count_input(_C_SETPOINT, port, port.low, port.high, *sensor)
+        self._count_input(_C_MEASURED, self._measured, self._low, self._high, *sensor)
         gain, offset = actuator
-        _, origin, scale, span = self._ports["drive"]
-        shift, factor = 0, scale * 32768 / gain
+        shift, factor = 0, self._drive.scale * 32768 / gain
+        if factor >= 32768:
+            raise ValueError("the actuator's counts are finer than the table's")
         while factor * (2 << shift) < 32768 and shift < 28:
             shift += 1
-        first, part = divmod((origin - offset) / gain + 0.5, 1)
+        first, part = divmod((self._drive.low - offset) / gain + 0.5, 1)
         words = int(first) + _COUNT_BIAS, round(factor * (1 << shift)), int(part * (1 << shift))
         struct.pack_into("<4I", self._counts, 4 * _C_DRIVE, *words, shift)
         self._safe_count = round((self.safe - offset) / gain)
+        self._counts[4 * _C_HALTED] = not self.guard.armed
+
+    def _count_input(
+        self, at: int, port: _Port, low: float, high: float, gain: float, offset: float
+    ) -> None:
+        first = -int((offset - low) // gain)
+        count = max(0, int((high - offset) // gain) - first)
+        if max(abs(first), count) >= _COUNT_BIAS // 2:
+            raise ValueError("the sensor's counts are too fine; shift them right")
+        shift = 0
+        while count >> (29 - shift) == 0 and shift < 29:
+            shift += 1
+        whole, part = divmod(round(gain / port.scale * (1 << shift)), 1 << shift)
+        start = round(offset / port.scale) + port.zero + first * whole + (first * part >> shift)
+        words = first + _COUNT_BIAS, count, whole, part, shift, max(0, start), port.span
+        struct.pack_into("<7I", self._counts, 4 * at, *words)
 
     @micropython.viper
     def step_counts(self, setpoint: int, measured: int) -> int:
-        """`step` in the integers of `use_counts`. Allocates nothing, so an interrupt may call it."""
+        """`step` in the integers of `use_counts`. It allocates nothing, so suits an interrupt."""
         c = ptr32(self._counts)
-        if c[_C_FAULT]:
-            return int(self._safe_count)
+        if c[_C_HALTED]:
+            return int(self._safe_count)  # A TypeError here: call use_counts first.
         table = self._table
         signals = ptr32(table)
         for at in range(_C_SETPOINT, _C_DRIVE, _C_MEASURED):
@@ -152,7 +178,7 @@ class Controller:
             value = count * c[at + 2] + ((count * c[at + 3]) >> c[at + 4]) + c[at + 5]
             signals[_MEASURED if at else _SETPOINT] = value if value < c[at + 6] else c[at + 6]
         fault = run(table)
-        if int(fault):
+        if fault:
             self.guard.shut_down(fault)
             return int(self._safe_count)
         value = signals[_DRIVE]

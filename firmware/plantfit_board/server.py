@@ -54,7 +54,7 @@ class Server:
         if kind >= messages.OK:
             return
         if kind == messages.PING:
-            if self._station.loop:
+            if self._station.loop and not self._telemetry.on:
                 self._telemetry.report(self._station.loop)
             return
         # A retry gets the same reply again, and does nothing twice.
@@ -125,6 +125,8 @@ class Server:
 
     def _status(self) -> "dict[str, Any]":
         station, loop = self._station, self._station.loop
+        if not station.running():
+            gc.collect()
         status = {
             "running": station.running(),
             "standalone": bool(station.plan.get("standalone")),

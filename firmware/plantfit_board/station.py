@@ -117,7 +117,7 @@ class Station:
         if self.loop:
             self.loop.service()
             if self._standalone and not self.loop.guard.armed:
-                # Nobody saw this end, so the fault must outlast a reset that would restart the loop.
+                # Nobody saw this, so the fault must outlast a reset that would restart the loop.
                 self._standalone = False
                 self.loop.stop()
                 self.watchdog.release()

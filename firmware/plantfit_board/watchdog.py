@@ -20,7 +20,7 @@ def fired() -> bool:
     # machine.reset() also works through the watchdog here, but leaves no mark.
     marked = machine.mem32[_RP2_SCRATCH] == _RP2_ARMED_MARK
     machine.mem32[_RP2_SCRATCH] = 0
-    return marked
+    return bool(marked)
 
 
 class Watchdog:

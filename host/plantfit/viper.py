@@ -7,43 +7,51 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
-from itertools import count
+from operator import attrgetter
 from types import CodeType, ModuleType, SimpleNamespace
-from typing import Any, Literal
+from typing import Any
 from weakref import WeakValueDictionary
+
+import numpy as np
 
 _PACKAGE = "plantfit_board"
 _PAGE_BITS = 20  # Each buffer gets a page of made-up addresses, larger than any table.
-_pages = count(1)
-_buffers: "WeakValueDictionary[int, Memory]" = WeakValueDictionary()
+_MOST_POINTERS = 50_000
 
 
 class Memory(bytearray):
-    """A bytearray that has an address, as each has on a board."""
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._page = next(_pages)
-        _buffers[self._page] = self
-
-    def __int__(self) -> int:
-        return self._page << _PAGE_BITS
+    """A bytearray that can be a key, by identity."""
 
     __hash__ = object.__hash__  # type: ignore[assignment]
 
 
+class _Addressed(np.ndarray[Any, Any]):
+    address: int
+
+
 class _Pointers(dict[Any, memoryview]):
-    """Views by buffer or address. The lookup itself is the cast, so it runs at C speed."""
+    """Viper's `ptr32`: the words from a buffer's start, or from an address inside one, to its end.
 
-    def __init__(self, item: Literal["B", "H", "i"], size: int) -> None:
-        self._item, self._size = item, size
+    The lookup itself is the cast, so it runs at C speed. An index past the end, or a store that
+    leaves int32, raises.
+    """
 
-    def __missing__(self, key: "Memory | int") -> memoryview:
-        if len(self) > 50_000:
-            self.clear()  # Lets go of buffers that the firmware has dropped.
-        page, offset = divmod(int(key), 1 << _PAGE_BITS)
-        tail = memoryview(_buffers[page])[offset:]
-        view = self[key] = tail[: len(tail) - len(tail) % self._size].cast(self._item)
+    def __init__(self) -> None:
+        self._pages: WeakValueDictionary[int, Memory] = WeakValueDictionary()
+
+    def __missing__(self, key: Memory | int) -> memoryview:
+        if len(self) > _MOST_POINTERS:
+            self.clear()  # Lets go of the buffers that the firmware has dropped.
+        if isinstance(key, int):
+            address = key
+        else:
+            address = id(key) << _PAGE_BITS
+            self._pages[id(key)] = key
+        page, offset = divmod(address, 1 << _PAGE_BITS)
+        buffer = self._pages[page]
+        words = np.frombuffer(buffer, np.intc, (len(buffer) - offset) // 4, offset).view(_Addressed)
+        words.address = address
+        view = self[key] = memoryview(words)  # type: ignore[arg-type]
         return view
 
 
@@ -65,9 +73,8 @@ class Firmware:
             **vars(builtins),
             "__import__": self._import,
             "bytearray": Memory,
-            "ptr8": _Pointers("B", 1).__getitem__,
-            "ptr16": _Pointers("H", 2).__getitem__,
-            "ptr32": _Pointers("i", 4).__getitem__,
+            "ptr32": _Pointers().__getitem__,
+            "uint": attrgetter("obj.address"),
             **(names or {}),
         }
 

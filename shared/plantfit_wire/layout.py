@@ -22,14 +22,15 @@ DESCRIPTION = 3
 ZERO = 4
 MEASURED = 5
 DRIVE = 6
-STAMP = 7
-SETPOINT = 8
-REFERENCE = 9
-PREDICTION = 10
-DITHER = 11
+SETPOINT = 7
+REFERENCE = 8
+PREDICTION = 9
+DITHER = 10
+STAMP = 11  # Logged in the drive's lowest bits, to tell this table's samples from the last one's
 RAW = 12
 LEVEL = 13  # This and the rest up to FIRST_FREE belong to the rig, and survive a swap.
 FIRST_FREE = 24
+STAMP_MASK = 15
 LEVEL_SHIFT = 13  # The drive's level is the LEVEL signal shifted right by this.
 
 ROW = 0
@@ -45,9 +46,9 @@ ENTER = 8
 # An instruction's fields: any number, a signal to read, a signal to write, a shift, a jump in
 # bytes, a jump back to a SPLIT. A ROW goes on with terms, a zero and a tail; DELAY and PLAY with
 # as many words as their last field says.
-_FIELDS = ("nrs", "rnnjsnn", "bjj", "", "", "wrnrnnn", "wrnn", "wnnnnnnn", "")
+_FIELDS = ("n", "rnnjsnn", "bjj", "", "", "wrnrnnn", "wrnn", "wnnnnnnn", "")
 _TERM = "rns"
-_TAIL = "snnnwsn"
+_TAIL = "snrsnnwsn"
 
 
 def describe(table: "bytes | bytearray") -> "dict":  # type: ignore[type-arg]

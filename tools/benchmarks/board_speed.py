@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from plantfit.models.tree import Split, splits
 from plantfit.rigs.templates import template
 from plantfit.tables.linking import Plan, link
 from plantfit.workflow.demonstration import REFERENCE_DESIGN, REFERENCE_STEPS
+from plantfit.workflow.session import Session
 
 Row = tuple[str, str, str]
 
@@ -103,17 +105,24 @@ def step_rows(rig: Pico, controller: plantfit.Controller, pid: Path | None) -> l
     ]
 
 
-def held(rig: Pico, job: Callable[[], plantfit.Record]) -> str:
+def held(rig: Pico, job: Callable[..., plantfit.Record], seconds: float) -> str:
+    """Runs a little longer than it measures, since the last tick also shuts the loop down."""
+    timings: list[dict[str, Any]] = []
+
+    def watch(session: Session) -> None:
+        if not timings and session.count * session.period >= seconds:
+            timings.append(rig.timing())
+
     rig.timing()
     try:
-        record = job()
+        record = job(duration=seconds + 0.5, watch=watch)
     except plantfit.PlantfitError as error:
         return f"not held: {str(error)[:70]}"
-    timing = rig.timing()
+    timing = timings[0]
     error = max(abs(timing["period_error_us"][end]) for end in ("min", "max"))
     return (
-        f"{len(record):,} samples, {record.info['samples_lost']} lost; tick at most "
-        f"{timing['duration_us']['max']:.1f} us; period error at most {error:.1f} us"
+        f"{len(record):,} samples, {record.info['samples_lost']} lost; tick "
+        f"{timing['duration_us']['mean']:.1f} us, at most {timing['duration_us']['max']:.1f}; period error at most {error:.1f} us"
     )
 
 
@@ -132,11 +141,10 @@ def control_rows(
         linked = link(plantfit.compile_table(controller), arm, Plan(setpoint=0.0))
         predicted = f"predicted {tick_seconds(board.identity, arm, linked) * 1e6:.1f} us"
         steps = REFERENCE_STEPS["setpoint"]
-        course: dict[str, Any] = {"setpoint": steps, "duration": seconds}
         rows = [
             (
                 "The arm's control tick, 1 kHz",
-                held(rig, lambda: plantfit.run(board, controller, **course)),
+                held(rig, partial(plantfit.run, board, controller, setpoint=steps), seconds),
                 predicted,
             )
         ]
@@ -146,7 +154,7 @@ def control_rows(
             rows.append(
                 (
                     f"Control at {rate / 1000:g} kHz",
-                    held(rig, lambda c=quick: plantfit.run(board, c, **course)),
+                    held(rig, partial(plantfit.run, board, quick, setpoint=steps), seconds),
                     "",
                 )
             )
@@ -159,8 +167,7 @@ def record_rows(rig: Pico, seconds: float, rates: list[float]) -> list[Row]:
         for rate in rates:
             board.stop()
             result = held(
-                rig,
-                lambda r=rate: plantfit.record(board, period=1 / r, hold=1 / r, duration=seconds),
+                rig, partial(plantfit.record, board, period=1 / rate, hold=1 / rate), seconds
             )
             rows.append((f"PRBS recording at {rate / 1000:g} kHz", result, ""))
     return rows

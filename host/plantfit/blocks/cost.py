@@ -11,11 +11,11 @@ from plantfit.blocks.model_program import model_program
 from plantfit.blocks.program import Delay, Play, Product
 from plantfit.models.model import Model
 
-CALL = 4.0e-6
-_ROW = 0.80e-6
-_TERM = 0.52e-6
-_SPLIT = 0.75e-6  # With the ELSE that ends its first side
-_RAMP = 0.75e-6
+CALL = 4.5e-6
+_ROW = 0.78e-6
+_TERM = 0.50e-6
+_SPLIT = 0.60e-6  # With the ELSE that ends its first side
+_RAMP = 0.60e-6
 _MIX = 0.35e-6
 _JOIN = 0.35e-6
 _OTHERS = {Product: 1.4e-6, Delay: 1.0e-6, Play: 1.7e-6}

@@ -11,11 +11,11 @@ from plantfit.units import time_text
 
 # Seconds on an RP2040 at 125 MHz. Other chips are taken to need as many cycles.
 _REFERENCE_HZ = 125e6
-_TICK = 16e-6
+_TICK = 19e-6
 _DRIVER_CALL = 6e-6
-_LOGGED_WORD = 0.4e-6
-_STREAMED_WORD = 2.0e-6
-_USABLE = 0.92
+_LOGGED_WORD = 0.15e-6
+_STREAMED_WORD = 4.5e-6
+_USABLE = 0.97
 SOFT_TIMER_PERIOD = 0.01
 
 

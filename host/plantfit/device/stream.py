@@ -9,10 +9,11 @@ import numpy as np
 
 from plantfit.arrays import Floats
 from plantfit.device.link import Link, NoAnswer
+from plantfit.device.ports import READ_SECONDS
 from plantfit.tables.scaling import Slot
 from plantfit_wire import faults, layout, messages
 
-_PING_SECONDS = 0.1
+_PING_SECONDS = 0.15
 _SILENT_READS = 40
 _ORDER = ("drive", "measured", "setpoint", "reference", "prediction", "dither")
 
@@ -51,7 +52,7 @@ class Stream:
         while not self.finished:
             frame = link.unasked.popleft() if link.unasked else link.receive()
             silent = 0 if frame else silent + 1
-            if silent > _SILENT_READS:
+            if silent > _SILENT_READS + 2 * self._period / READ_SECONDS:
                 raise NoAnswer(
                     "The board fell silent during the run. It may have reset; check its supply."
                 )
@@ -80,10 +81,12 @@ class Stream:
         first = self.count + gap
         self.lost += gap
         self.count = first + len(words)
+        words = words.astype(np.int64)
+        stamps = words[:, layout.DRIVE - layout.MEASURED] & layout.STAMP_MASK
+        words[:, layout.DRIVE - layout.MEASURED] -= stamps
         rows = np.full((len(words), len(self.columns)), np.nan)
         for stamp, slots in self._slots.items():
-            stamped = self._channels > layout.STAMP - layout.MEASURED
-            own = words[:, layout.STAMP - layout.MEASURED] == stamp if stamped else slice(None)
+            own = stamps == stamp
             places, origins, scales, _ = zip(*slots, strict=True)
             rows[own] = words[own][:, np.subtract(places, layout.MEASURED)] * scales + origins
         return first, rows

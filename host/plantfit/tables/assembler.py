@@ -70,11 +70,12 @@ class Assembler:
             raise TableError(f"The row for {row.target.name!r} holds a value that is not finite.")
         target = self.slots[row.target]
         scaled = scale_row(row, self.slots, self.precise(row.target))
-        words = [layout.ROW, scaled.constant + layout.FULL_SCALE, scaled.base, scaled.base_shift]
+        words = [layout.ROW, scaled.constant + layout.FULL_SCALE]
         for term in scaled.terms:
             words += [term.source.place, term.mantissa + layout.MANTISSA_BIAS, term.shift]
         remainder = 1 + (1 << scaled.down >> 1) if scaled.carries else 0
-        words += [0, scaled.down, remainder, target.span >> scaled.up, row.target.fault]
+        words += [0, scaled.down, remainder, scaled.base, scaled.base_shift]
+        words += [target.span >> scaled.up, row.target.fault]
         return [*words, target.place, scaled.up, int(row.mixed)]
 
     def _branch(self, branch: Branch, to_end: int) -> list[int]:

@@ -21,7 +21,7 @@ from plantfit.storage import PathLike
 from plantfit.tables.checked import Compilable, compile_table
 from plantfit.tables.linking import Plan, check_setpoints, link
 from plantfit.tables.table import Table
-from plantfit_wire import messages
+from plantfit_wire import layout, messages
 
 MOST_KEPT = 10_000_000  # Samples held in memory; a longer run's file still has them all.
 Watch: TypeAlias = Callable[["Session"], object]
@@ -114,7 +114,8 @@ class Session:
         if self._plan.profile:
             raise RigError("A run that plays steps or a profile cannot swap its controller.")
         table = compile_table(controller)
-        plan = replace(self._plan, setpoint=self._setpoint, stamp=self._plan.stamp + 1)
+        stamp = (self._plan.stamp + 1) & layout.STAMP_MASK
+        plan = replace(self._plan, setpoint=self._setpoint, stamp=stamp)
         linked = prepared(self._board, table, plan)
         self._stream.expect(linked.description)
         self._board.upload(messages.SWAP, linked.content)
