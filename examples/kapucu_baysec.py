@@ -68,6 +68,7 @@ def three_models(sines: list[tuple[float, complex]]) -> Figure:
         phase.semilogx(at, np.degrees(np.unwrap(np.angle(response))), style)
     gain.set(ylabel="gain (dB)", title="Models from three periods: the hold adds a lag of T/2")
     phase.set(xlabel="frequency (Hz)", ylabel="phase (degrees)")
+    phase.tick_params(which="minor", labelbottom=False)
     gain.legend()
     return figure
 

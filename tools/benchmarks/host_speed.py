@@ -100,7 +100,8 @@ def scaling():
         times = np.array([cpu(lambda: plantfit.fit(r, method)) for r in records])  # noqa: B023
         print(
             f"{method}, 1e3 to 1e7 samples: {', '.join(f'{t:.3g}' for t in times)} s; "
-            f"ten times the samples cost at most {(times[1:] / times[:-1]).max():.1f} times the time"
+            f"ten times the samples cost at most {(times[1:] / times[:-1]).max():.1f} times the "
+            "time"
         )
 
 

@@ -71,16 +71,18 @@ def main():
     trials = [trial(seed, asked.method, asked.samples, asked.colour) for seed in seeds]
     found = {key: np.array([t[key] for t in trials]) for key in trials[0]}
     close = found["error"] < 0.05
-    print(f"free-run error under 5% of the spread  {close.mean():.1%}")
-    print(
-        f"median and worst error                 {np.median(found['error']):.2%}, {found['error'].max():.2%}"
-    )
-    print(f"95% interval covers the gain           {found['covered'].mean():.1%}")
-    print(f"delay within one sample                {found['delay'].mean():.1%}")
-    print(
-        f"stable, and linear                     {found['stable'].mean():.1%}, {found['linear'].mean():.1%}"
-    )
-    print(f"median CPU time of a fit               {np.median(found['seconds']):.2f} s")
+    figures = {
+        "free-run error under 5% of the spread": close.mean(),
+        "median error": np.median(found["error"]),
+        "worst error": found["error"].max(),
+        "95% interval covers the gain": found["covered"].mean(),
+        "delay within one sample": found["delay"].mean(),
+        "stable": found["stable"].mean(),
+        "linear": found["linear"].mean(),
+    }
+    for name, share in figures.items():
+        print(f"{name:<40}{share:.1%}")
+    print(f"{'median CPU time of a fit':<40}{np.median(found['seconds']):.2f} s")
     print("seeds that missed:", [seed for seed, good in zip(seeds, close, strict=True) if not good])
     return 0 if close.mean() >= 0.95 and found["covered"].mean() >= 0.88 else 1
 

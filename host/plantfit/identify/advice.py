@@ -38,11 +38,8 @@ def advise(probe: Record, shortest_period: float = 0.0) -> Advice:
 
     model = fit(probe, "linear", max_order=2)
     gain = next(iter(model.physical().values()))
-    if (
-        not abs(gain.value) > gain.error
-        and model.evidence.poor
-        or not (model.evidence.fit_percent or 0) > 5
-    ):
+    unsure = model.evidence.poor and not abs(gain.value) > gain.error
+    if unsure or not (model.evidence.fit_percent or 0) > 5:
         raise FitError(
             "The probe shows no response above the noise. Check the wiring, raise the amplitude, "
             "or give a longer period."
@@ -85,7 +82,10 @@ def period_findings(model: Model) -> list[Finding]:
         return [Finding("period", message, f"Record again at {time_text(period / 4)} or less.")]
     if turn > math.pi / 2:
         limit = math.pi / 2 / abs(rate.imag)
-        message = f"The period is above pi/(2 wd) = {time_text(limit)}, a quarter cycle of the plant's ringing, so the model may be an alias."
+        message = (
+            f"The period is above pi/(2 wd) = {time_text(limit)}, a quarter cycle of the plant's "
+            "ringing, so the model may be an alias."
+        )
         return [Finding("period", message, f"Record again at {time_text(limit / 4)} or less.")]
     if abs(rate) * period > 3:
         return [_too_slow(period)]
@@ -95,7 +95,10 @@ def period_findings(model: Model) -> list[Finding]:
         and np.abs(rates).max() * period * travel < noise / 20
         and np.abs(rates).max() * period < 2e-3
     ):
-        message = "The period is far shorter than the noise allows to be of use: in one sample the output moves much less than the noise."
+        message = (
+            "The period is far shorter than the noise allows to be of use: in one sample the "
+            "output moves much less than the noise."
+        )
         return [
             Finding(
                 "period",

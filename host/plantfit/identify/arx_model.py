@@ -49,8 +49,8 @@ def fit_arx(records: Sequence[Record], na: int, nb: int, delay: int, offset: boo
         details["spread"] = _in_increments(whole, model, na, delay).tolist()
     evidence = Evidence(
         "arx",
-        score and score.fit_percent,
-        score and score.rmse,
+        score.fit_percent if score else None,
+        score.rmse if score else None,
         whole.one_step_rmse / float(np.linalg.norm(whole.a)),
         poor=bool(score and not score.fit_percent >= 50),
         findings=(*findings, *period_findings(model)),

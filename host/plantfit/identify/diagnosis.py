@@ -72,7 +72,10 @@ def residual_findings(model: Model, run: Run) -> list[Finding]:
     telling = len(model.regions) == 1 and np.ptp(run.u) > 0 and size > 0.01
     if telling and bend > max(0.15, min(25 / worth, 0.7), drift):
         message = f"The plant is nonlinear: that explains {bend:.0%} of a linear model's error."
-        advice = "Record more levels over the whole range, or use a smaller amplitude about the operating point."
+        advice = (
+            "Record more levels over the whole range, or use a smaller amplitude about the "
+            "operating point."
+        )
         return [Finding("nonlinear", message, advice)]
     if drift > max(0.5, 15 / len(residual)) or drift > max(0.05, 25 / worth):
         change = np.ptp(np.polyval(np.polyfit(time, residual, 3), time))
@@ -103,12 +106,18 @@ def experiment_findings(model: Model, run: Run, duration: float) -> list[Finding
     noise, signal = white_level(run.residual), float(np.std(run.modelled))
     gain = next(iter(quantities.values()))
     if signal < 2 * noise:
-        message = f"Too little excitation: the response ({signal:.3g} RMS) hardly rises above the noise ({noise:.3g})."
+        message = (
+            f"Too little excitation: the response ({signal:.3g} RMS) hardly rises above the noise "
+            f"({noise:.3g})."
+        )
         findings.append(
             Finding("excitation", message, "Raise the amplitude, or hold each level for longer.")
         )
     elif _is_one_tone(run.u):
-        message = "Too little excitation: the input is one sine or ramp, which shows the plant at one frequency only."
+        message = (
+            "Too little excitation: the input is one sine or ramp, which shows the plant at one "
+            "frequency only."
+        )
         findings.append(Finding("excitation", message, "Record a PRBS, a chirp or a multisine."))
     elif 1.96 * gain.error > 0.25 * abs(gain.value):
         message = "Too little excitation at low frequencies: the gain is not known to within 25%."
@@ -128,7 +137,10 @@ def experiment_findings(model: Model, run: Run, duration: float) -> list[Finding
         )
     elif integrates(model):
         message = "The output does not settle within the record, so the model has an integrator."
-        advice = "That is right for a position. If the plant does settle, the record is too short: record for longer."
+        advice = (
+            "That is right for a position. If the plant does settle, the record is too short: "
+            "record for longer."
+        )
         findings.append(Finding("integrator", message, advice))
     return findings
 

@@ -64,14 +64,15 @@ def fit(
     low, high = span([record.y for record in checked])
     if low == high:
         raise FitError(
-            f"The output is {low:g} in every sample. Check the sensor and the column, or raise the amplitude."
+            f"The output is {low:g} in every sample. Check the sensor and the column, or raise "
+            "the amplitude."
         )
     say = progress or (lambda _: None)
-    if progress and not any(Path(regressors.stats.cache_path).glob("kernel.*.nbi")):
+    if progress and not any(Path(str(regressors.stats.cache_path)).glob("kernel.*.nbi")):
         say("Compiling, once after installing: a few seconds")
     model = _METHODS[method](checked, say, **given)
     own = dict.fromkeys(finding for record in checked for finding in record.findings)
-    limits = {"input_limits": r.info["input_limits"] for r in checked if "input_limits" in r.info}
+    limits = {key: value for key, value in checked[0].info.items() if key == "input_limits"}
     findings, details = (*own, *model.evidence.findings), {**model.evidence.details, **limits}
     evidence = replace(model.evidence, findings=findings, details=details)
     return replace(model, evidence=evidence)
@@ -125,7 +126,8 @@ def _auto(
         linear, evidence=replace(linear.evidence, findings=(*notes, *linear.evidence.findings))
     )
     model = judged(linear, unclipped)
-    codes = {finding.code for source in (model.evidence, *records) for finding in source.findings}
+    found = [*model.evidence.findings, *(f for record in records for f in record.findings)]
+    codes = {finding.code for finding in found}
     if max_regions == 1 or not any(moving) or not _may_be_nonlinear(model, codes):
         return model
     from plantfit.identify.polytopic import grow

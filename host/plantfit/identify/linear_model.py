@@ -65,7 +65,8 @@ def fit_linear(
     if not stated and not closed and _shows_feedback(found):
         found, closed = _estimated(records, choices, True), True
     findings = [_FEEDBACK] if closed and not stated else []
-    if not found.final.exact and (levels := plateaus(records)):
+    settles = not found.final.structure.integrators
+    if settles and not found.final.exact and (levels := plateaus(records)):
         unclipped = [without_levels(record, levels) for record in records]
         like = found.final.structure
         near = replace(
@@ -127,7 +128,8 @@ def _clipping(levels: Sequence[float]) -> Finding:
     where = " and ".join(f"{level:.6g}" for level in levels)
     return Finding(
         "clipping",
-        f"The output is clipped at {where}: the sensor or the plant reached a limit. The linear fit left those samples out.",
+        f"The output is clipped at {where}: the sensor or the plant reached a limit. The linear "
+        "fit left those samples out.",
         "Lower the amplitude, or move the input's centre.",
     )
 

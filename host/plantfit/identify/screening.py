@@ -19,7 +19,8 @@ def as_records(records: Record | Sequence[Record]) -> list[Record]:
     found = list(records) if isinstance(records, list | tuple) else [records]
     if not found or not all(isinstance(record, Record) for record in found):
         raise FitError(
-            "Give a Record or a list of them: plantfit.read(path), or plantfit.Record(u, y, period)."
+            "Give a Record or a list of them: plantfit.read(path), or plantfit.Record(u, y, "
+            "period)."
         )
     checked: list[Record] = found  # type: ignore[assignment]
     for record in checked:

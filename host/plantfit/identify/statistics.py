@@ -23,7 +23,7 @@ def solved(gram: Floats, right: Floats, damping: float = 0.0) -> Floats:
 
 def fast_length(least: int) -> int:
     """A length at or above `least` that transforms quickly."""
-    step = 2 ** max(0, least.bit_length() - 4)
+    step = 1 << max(0, least.bit_length() - 4)
     return next(m * step for m in (8, 9, 10, 12, 15, 16) if m * step >= least)
 
 

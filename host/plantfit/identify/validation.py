@@ -42,7 +42,8 @@ def validate(
     score = score_of(measured, modelled)
     if score.samples < 2 or np.isnan(score.fit_percent):
         raise FitError(
-            "After the warm-up the output does not move, so there is nothing to score. Use a longer record."
+            "After the warm-up the output does not move, so there is nothing to score. Use a "
+            "longer record."
         )
     findings = [finding for record in checked for finding in record.findings]
     findings += _beyond_the_data(model, checked)
@@ -70,12 +71,7 @@ def runs_over(model: Model, record: Record, warm_up: int | None) -> list[tuple[i
         known = np.flatnonzero(np.isfinite(y))
         if len(known):
             given = max(given, int(known[0]) + 1)
-            before = np.full(
-                model.input_lag * (start == 0 and "rest_input" in record.info),
-                record.info.get("rest_input", 0.0),
-            )
-            modelled = model.simulate(np.append(before, u), np.append(before * np.nan, y[:given]))
-            found.append((start, Run(u, y, modelled[len(before) :], given)))
+            found.append((start, Run(u, y, model.simulate(u, y[:given]), given)))
     return found
 
 

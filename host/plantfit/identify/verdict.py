@@ -1,4 +1,4 @@
-"""Finishing a fitted model: where its data lay, what the experiment lacked, and whether it is poor."""
+"""Finishing a fitted model: where its data lay, what they lacked, and whether it is poor."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -82,7 +82,10 @@ def judged(model: Model, records: Sequence[Record]) -> Model:
         findings += period_findings(model)
     if poor:
         unsigned = lost_sign(*longest_stretch(records, _EXAMINED))
-        message = f"This model is poor: its free run fits {evidence.fit_percent or 0:.0f}% of held-out data. No controller will be designed on it."
+        message = (
+            f"This model is poor: its free run fits {evidence.fit_percent or 0:.0f}% of held-out "
+            "data. No controller will be designed on it."
+        )
         advice = (
             "Check that the columns are the right ones, and that nothing else drives the plant."
         )
@@ -113,7 +116,7 @@ def _state_ranges(
     inputs: tuple[float, float],
     outputs: tuple[float, float],
 ) -> np.ndarray:
-    """Where the states went in the records, or would go after a step across the input's range."""
+    """Where the states went in the records, or would go after a step of the input."""
     ends = []
     for record in records:
         u, y = longest_stretch([record], _EXAMINED)
@@ -140,7 +143,7 @@ def _rough_ranges(
     inputs: tuple[float, float],
     outputs: tuple[float, float],
 ) -> np.ndarray:
-    """The same with no simulation: each state follows from the measured change of the one before."""
+    """The same with no simulation: each state follows from the change of the one before."""
     region, (u, y) = model.regions[0], longest_stretch(records, _EXAMINED + model.input_lag)
     v = u[: len(u) - model.input_lag]
     states = [y[model.input_lag :] - model.D * v]

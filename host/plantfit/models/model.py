@@ -87,9 +87,12 @@ class Model:
         `y0`, the first few measured outputs, sets the initial state. Without it the model starts
         from rest, with the input at zero before the first sample.
         """
+        from plantfit.models.dead_time import simulate_delayed
         from plantfit.models.simulation import simulate
 
-        return simulate(self, np.asarray(u, dtype=float), y0)
+        if self.input_lag and y0 is not None:
+            return simulate_delayed(self, u, y0)
+        return simulate(self, u, y0)
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, which `plantfit.load` opens."""

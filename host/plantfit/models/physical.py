@@ -8,7 +8,7 @@ from numpy.polynomial import polynomial as poly
 
 from plantfit.errors import PlantfitError
 from plantfit.models.model import Model
-from plantfit.models.transfer import Transfer, from_continuous, transfer_of
+from plantfit.models.transfer import Transfer, from_continuous, monic, transfer_of
 
 
 @dataclass(frozen=True)
@@ -70,12 +70,12 @@ def quantities(transfer: Transfer, period: float) -> dict[str, float]:
         found[_numbered("damping_ratio", i)] = -rate.real / abs(rate)
     found["dead_time"] = transfer.lag * period
     if len(rates) + integrators == 2 and gain:
-        monic = np.real(poly.polyfromroots([*rates, *[0] * integrators]))
-        mass = 1 / (gain * monic[integrators])
-        found |= {"m": mass, "c": mass * monic[1], "k": mass * monic[0]}
-        if not integrators and monic[0] > 0:
-            found["natural_frequency"] = math.sqrt(monic[0])
-            found["damping_ratio"] = monic[1] / 2 / math.sqrt(monic[0])
+        s = monic([*rates, *[0] * integrators])
+        mass = 1 / (gain * s[integrators])
+        found |= {"m": mass, "c": mass * s[1], "k": mass * s[0]}
+        if not integrators and s[0] > 0:
+            found["natural_frequency"] = math.sqrt(s[0])
+            found["damping_ratio"] = s[1] / 2 / math.sqrt(s[0])
     return {name: float(value) + 0.0 for name, value in found.items()}
 
 

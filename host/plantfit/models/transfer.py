@@ -6,7 +6,7 @@ small number that keeps all its digits, and an integrator is an exact zero.
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.polynomial import polynomial as poly
@@ -76,6 +76,11 @@ def shifted(coefficients: ArrayLike, by: float) -> Floats:
     return result
 
 
+def monic(roots: ArrayLike) -> Floats:
+    """The real polynomial with these roots, lowest power first."""
+    return np.array(np.atleast_1d(np.poly(np.asarray(roots))).real[::-1], dtype=float)
+
+
 def transfer_of(model: Model) -> Transfer:
     """The transfer function of a linear model."""
     if len(model.regions) > 1:
@@ -84,7 +89,7 @@ def transfer_of(model: Model) -> Transfer:
             'Look at model.regions, or fit with method="linear".'
         )
     region = model.regions[0]
-    a = np.real(np.poly(region.A))[::-1]
+    a = monic(np.linalg.eigvals(region.A))
     numerator = _numerator(a, region.A, region.B, model.C, model.D)
     constant = _numerator(a, region.A, region.b, model.C, model.d)[0]
     return Transfer(numerator, a, float(constant), model.input_lag)
@@ -149,7 +154,7 @@ def sampled(numerator: Floats, denominator: Floats) -> Transfer:
         term = term @ small / k
     for _ in range(halvings):
         integral = 2 * integral + integral @ A @ integral
-    a = np.real(poly.polyfromroots(np.expm1(poly.polyroots(denominator))))
+    a = monic(np.expm1(poly.polyroots(denominator)))
     a[: np.flatnonzero(denominator)[0]] = 0
     C = numerator[:n] - numerator[n] * denominator[:n]
     return Transfer(_numerator(a, A @ integral, integral[:, -1], C, numerator[n]), a)
@@ -163,7 +168,7 @@ def _numerator(denominator: Floats, A: Floats, B: Floats, C: Floats, D: float) -
     return np.convolve(denominator[::-1], markov)[: len(denominator)][::-1].astype(float)
 
 
-def _checked(coefficients: ArrayLike, name: str, trim: Any = "b") -> Floats:
+def _checked(coefficients: ArrayLike, name: str, trim: Literal["f", "b"] = "b") -> Floats:
     values = np.atleast_1d(np.asarray(coefficients, dtype=float))
     if values.ndim != 1 or not np.isfinite(values).all() or not values.any():
         raise PlantfitError(f"`{name}` must be a list of finite coefficients, not all zero.")

@@ -89,7 +89,7 @@ def read_numpy(path: Path) -> Sheet:
 
 
 def _of_arrays(arrays: Mapping[str, Any]) -> Sheet:
-    """Each vector is a column, and so is each column of a tall matrix. A lone number is a scalar."""
+    """A column for each vector and each column of a tall matrix, and the lone numbers."""
     vectors, scalars = [], {}
     for name, array in _flattened(arrays):
         check_size(max(array.shape, default=0))

@@ -92,7 +92,7 @@ def _numbers(cells: Any, decimal: str) -> Floats:
         grouped = text.str.fullmatch(
             rf"[-+]?[1-9]\d?\d?([{thousands}]\d{{3}})+([{decimal}]\d*)?", na=False
         )
-        grouped &= cells.map(type) == str
+        grouped &= cells.map(lambda cell: isinstance(cell, str))
         text = text.where(~grouped, text.str.replace(thousands, "")).str.replace(",", ".")
         text = text.str.lower().replace({"true": "1", "on": "1", "false": "0", "off": "0"})
         # Python's own parser rounds correctly, so a file's form leaves no trace in the last digit.
@@ -128,6 +128,6 @@ def _elapsed(seconds: Floats) -> Floats:
         times = seconds[known] - seconds[known][0]
         steps = np.diff(times, prepend=0)
         seconds[known] = np.round(
-            times + _DAY * np.cumsum((-_DAY < steps) & (steps < -0.9 * _DAY)), 6
+            times + _DAY * np.cumsum((steps > -_DAY) & (steps < -0.9 * _DAY)), 6
         )
     return seconds

@@ -77,7 +77,8 @@ def chosen(
         missing = [role for role, index in (("input", u), ("output", y)) if index is None]
         raise DataError(
             f"Cannot tell which column is the {' and which the '.join(missing)}. Give "
-            f"{' and '.join(f'--{role}' for role in missing)}, as a name or a number. {sheet.listing()}"
+            f"{' and '.join(f'--{role}' for role in missing)}, as a name or a number. "
+            f"{sheet.listing()}"
         )
     for index in (u, y, t):
         _check(sheet, index, u)

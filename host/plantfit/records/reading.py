@@ -212,5 +212,6 @@ def _unwrapped(y: Floats, sheet: Sheet, findings: list[Finding]) -> Floats:
                 findings.append(
                     Finding("wrap", f"The output's counter wraps at {where}, and was unwrapped.")
                 )
-                return y - span * np.append(0, np.cumsum(np.where(wraps, np.sign(steps), 0)))
+                turns: Floats = np.append(0.0, np.cumsum(np.where(wraps, np.sign(steps), 0)))
+                return y - span * turns
     return y

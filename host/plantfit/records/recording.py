@@ -148,7 +148,8 @@ def _lines(first_index: int, period: float, rows: Floats, number: str) -> bytes:
     time = np.arange(first_index, first_index + len(rows)) * period
     line = "%.12g" + f",{number}" * rows.shape[1] + "\n"
     values = np.column_stack([time, rows]).ravel().tolist()
-    return (line * len(rows) % tuple(values)).replace("nan", "").encode()
+    text: str = line * len(rows) % tuple(values)
+    return text.replace("nan", "").encode()
 
 
 def _as_text(name: str) -> str:

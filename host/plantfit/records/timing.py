@@ -72,7 +72,8 @@ def gridded(
         )
     if np.mean(steps < 0) > 0.1:
         raise DataError(
-            "The time column goes up and down. Sort the rows by time, or choose another column with --time."
+            "The time column goes up and down. Sort the rows by time, or choose another column "
+            "with --time."
         )
     if np.mean(steps == 0) > 0.1:
         time = _spread_out(time)
@@ -98,7 +99,7 @@ def gridded(
     if unit is None:
         unit = _guessed_unit(time, steps, regular, period, findings)
     breaks = np.flatnonzero(broken) + 1
-    findings += _break_findings(steps[breaks - 1] * unit, [rows[i] for i in breaks])
+    findings += _break_findings(steps[breaks - 1] * unit, [rows[i] for i in breaks.tolist()])
     whole = bool(np.all(regular == np.rint(regular)))
     slack = max(_EVEN * step, 0.99 if whole and np.ptp(regular) == 1 else 0)
     uneven = np.mean(np.abs(regular - step) > slack) > 0.01
@@ -215,7 +216,7 @@ def _resampled(time: Floats, u: Floats, y: Floats, step: float) -> tuple[Floats,
 
     def mean_held(values: Floats) -> Floats:
         area = np.concatenate([[0], np.cumsum(values * np.diff(edges))])
-        return np.diff(np.interp(grid, edges, area)) / step
+        return np.asarray(np.diff(np.interp(grid, edges, area)) / step)
 
     held = u[np.searchsorted(time, grid[:-1], "right") - 1]
     mean = mean_held(np.nan_to_num(u))

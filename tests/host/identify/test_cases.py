@@ -65,6 +65,15 @@ def test_delay(delay, samples):
     assert model.poles() == pytest.approx([0.9])
 
 
+@pytest.mark.parametrize(("start", "given"), [(0, 5), (0, 50), (100, 50)])
+def test_a_delayed_simulation_starts_where_the_data_does(start, given):
+    u = binary(300)
+    u, y = u[start:], plant_p(u, 20)[start:]
+    modelled = plantfit.from_discrete([0] * 20 + [0.5], [1, -0.9], 1).simulate(u, y[:given])
+    known = 20 if start else 0
+    assert modelled[known:] == pytest.approx(y[known:], abs=1e-6)
+
+
 def test_long_dead_time_in_noise():
     u = binary(6000, 40)
     y = signal.lfilter([0] * 250 + [0.04], [1, -0.98], u) + noise(6000, 0.1)

@@ -12,7 +12,7 @@ from plantfit.identify.holdout import WARM_UP
 from plantfit.identify.linear.kernel import regressors
 from plantfit.identify.linear.pieces import Data, Piece
 from plantfit.identify.statistics import correlation_time, solved
-from plantfit.models.transfer import sampled
+from plantfit.models.transfer import monic, sampled
 
 _CHUNK = 4096
 _EXACT = 1e-13  # An error this far below the output's variance is rounding.
@@ -181,12 +181,15 @@ def kernel_rows(piece: Piece, delay: int, a: Floats, weights: Floats, power: int
     return rows
 
 
+def rates(roots: np.ndarray) -> np.ndarray:
+    """The continuous poles of roots in q. A pole at or left of z = 0 becomes a fast one."""
+    poles = 1 + roots.astype(complex)
+    return np.asarray(np.log(np.where((poles.imag == 0) & (poles.real < 1e-3), 1e-3, poles)))
+
+
 def smooth_numerator(a: Floats) -> Floats:
     """The sampled numerator, with its first coefficient 1, of a plant with these poles only."""
-    poles = 1 + poly.polyroots(a).astype(complex)
-    poles = np.where((poles.imag == 0) & (poles.real < 1e-3), 1e-3, poles)
-    continuous = np.real(poly.polyfromroots(np.log(poles)))
-    numerator = sampled(np.eye(len(a))[0], continuous).numerator[:-1]
+    numerator = sampled(np.eye(len(a))[0], monic(rates(poly.polyroots(a)))).numerator[:-1]
     return np.asarray(numerator / numerator[0])
 
 

@@ -30,7 +30,7 @@ def unexplained(data: Data, a: Floats, delays: range) -> Floats:
         others = np.linalg.qr(others / (np.linalg.norm(others, axis=0) + 1e-300))[0].T
         y = piece.y * piece.fitted
         y = y - others @ y @ others
-        left += y @ y
+        left += float(y @ y)
         size = fast_length(len(u))
         inputs = np.fft.rfft(filtered, size)
 

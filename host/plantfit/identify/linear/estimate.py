@@ -10,7 +10,7 @@ from numpy.polynomial import polynomial as poly
 
 from plantfit.arrays import Floats
 from plantfit.identify.holdout import Score
-from plantfit.identify.linear.candidate import Candidate, Structure, evaluated
+from plantfit.identify.linear.candidate import Candidate, Structure, evaluated, rates
 from plantfit.identify.linear.delays import best_delay
 from plantfit.identify.linear.noise import noise_filter, spread, whitened
 from plantfit.identify.linear.pieces import Data, decimated, excerpt, prepared
@@ -50,7 +50,7 @@ class Estimate:
 
     def spread(self) -> Floats:
         """Columns of independent standard deviations of the transfer function's polynomials."""
-        columns = spread(self.weighted).T
+        columns = [*spread(self.weighted).T, _doubt_of_structure(self.weighted)]
         return np.array([np.concatenate(self._one_sample_on(*np.split(c, 2))) for c in columns]).T
 
     def _one_sample_on(self, b: Floats, a: Floats) -> tuple[Floats, Floats]:
@@ -85,7 +85,7 @@ def estimate(records: Sequence[Record], choices: Choices, closed_loop: bool) -> 
                 or steady is not trained
                 or (choices.moves and steady.structure.integrators > 0)
             )
-            steady, taps = _against_coloured_noise(steady, choices, needed)
+            steady, taps = _against_coloured_noise(steady, choices, needed, not closed_loop)
         trained = steady
     whole, structure = trained.data.whole(), trained.structure
     if len(taps) == 1:
@@ -99,13 +99,13 @@ def _searched(data: Data, choices: Choices) -> Candidate:
     """Search an excerpt and, if that is not all, the whole at a coarser period as well."""
     part = excerpt(data, _SEARCHED)
     best = _past_unknown_inputs(part, choices)
-    skipped = len(part.pieces[0].y) - best.data.longest if len(part.pieces) == 1 else None
     if part is data:
         return best
-    data = data.skipping(best.structure.delay if data.rich and skipped != 0 else 0)
+    if data.rich:
+        data = data.skipping(best.structure.delay)
     rivals = [evaluated(data, best.structure, best.a)]
     factor = data.longest // (_SEARCHED // 2)
-    if factor > 1 and rivals[0].loss > 1.1 * best.loss or factor > 1 and _slow(best):
+    if factor > 1 and (rivals[0].loss > 1.1 * best.loss or _slow(best)):
         coarse = excerpt(decimated(data, factor), _SEARCHED)
         delays = range(-(-choices.delays[0] // factor), choices.delays[-1] // factor + 2)
         rough = _past_unknown_inputs(coarse, replace(choices, delays=delays))
@@ -120,9 +120,7 @@ def _slow(candidate: Candidate) -> bool:
 
 
 def _at_full_rate(rough: Candidate, factor: int, data: Data, choices: Choices) -> Candidate:
-    poles = 1 + roots_of(rough).astype(complex)
-    poles = np.where((poles.imag == 0) & (poles.real < 1e-3), 1e-3, poles)
-    a = with_roots(np.expm1(np.log(poles) / factor), rough.structure.integrators)
+    a = with_roots(np.expm1(rates(roots_of(rough)) / factor), rough.structure.integrators)
     delay = max(rough.structure.delay * factor - factor // 2, 1)
     delay = min(max(delay, choices.delays[0]), choices.delays[-1])
     structure = replace(rough.structure, delay=delay, taps=min(rough.structure.taps, len(a) - 1))
@@ -173,11 +171,12 @@ def _without_drift_modes(best: Candidate) -> Candidate:
 
 
 def _against_coloured_noise(
-    plain: Candidate, choices: Choices, needed: bool
+    plain: Candidate, choices: Choices, needed: bool, settled: bool
 ) -> tuple[Candidate, Floats]:
     """Box and Jenkins's criterion: unbiased under feedback, and sharper under drift.
 
     Unless it is `needed`, it must run about as well as the plain fit on the held-out samples.
+    Unless the plain fit's structure is nearly `settled`, the search is made twice.
     """
     taps = noise_filter(plain)
     if not needed and (len(taps) == 1 or plain.independent > plain.samples / 1.2):
@@ -189,11 +188,11 @@ def _against_coloured_noise(
         if not data.pieces:
             return plain, np.ones(1)
         weighted = refined(evaluated(data, best.structure, best.a), 6)
-        if turn == 1 or (needed and turn == 4):
+        if turn == 1 or (turn == 4 and not settled):
             weighted = preferred(weighted, search(data, choices))
         previous, best, used = best, _placed(weighted, part), taps
         taps = noise_filter(best)
-        if turn > (4 if needed else 1) and abs(best.loss / previous.loss - 1) < 1e-3:
+        if turn > (1 if settled else 4) and abs(best.loss / previous.loss - 1) < 1e-3:
             break
     if part is not plain.data:
         weighted = refined(evaluated(whitened(plain.data, used), best.structure, best.a), 4)
@@ -203,6 +202,19 @@ def _against_coloured_noise(
     if needed or best.held_loss < allowance * plain.held_loss:
         return best, used
     return plain, np.ones(1)
+
+
+def _doubt_of_structure(best: Candidate) -> Floats:
+    """One more deviation: how far the gain moves with a further pole and a free numerator."""
+    chosen, count = best.structure, best.structure.integrators
+    change = 0.0
+    if not best.exact and best.numerator[0]:
+        roots = roots_of(best)
+        slow = max(np.abs(roots).min(initial=0.5) / 2, 5 / best.data.longest)
+        wider = Structure(chosen.order + 1, chosen.delay, chosen.order + 2, count)
+        rival = refined(evaluated(best.data, wider, with_roots(np.append(roots, -slow), count)), 1)
+        change = rival.numerator[0] / rival.a[count] * best.a[count] / best.numerator[0] - 1
+    return np.concatenate([change * best.numerator, 0 * best.a])
 
 
 def _placed(weighted: Candidate, data: Data) -> Candidate:

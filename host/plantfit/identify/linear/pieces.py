@@ -101,7 +101,9 @@ def prepared(records: Sequence[Record]) -> Data:
     tail = np.concatenate([y[np.isfinite(y)] for y in tails])
     by_tail = rich and len(tail) > 1 and tail.var() > variance / 20
     by_tail = (
-        by_tail and sum(_moves(u[: -len(t)]) for (u, _, _), t in zip(spans, tails)) >= _RICH / 2
+        by_tail
+        and sum(_moves(u[: -len(t)]) for (u, _, _), t in zip(spans, tails, strict=True))
+        >= _RICH / 2
     )
     pieces = []
     for u, y, before in spans:
@@ -151,7 +153,8 @@ def decimated(data: Data, factor: int) -> Data:
             Piece(
                 blocks(p.delayed(0)),
                 blocks(p.y),
-                *(blocks(m) > 0.5 for m in (p.fitted, p.held)),
+                blocks(p.fitted) > 0.5,
+                blocks(p.held) > 0.5,
                 p.before,
             )
             for p in data.pieces

@@ -7,6 +7,7 @@ from plantfit.arrays import Floats
 from plantfit.identify.linear.candidate import Candidate, Structure, evaluated
 from plantfit.identify.linear.pieces import Data
 from plantfit.identify.statistics import solved
+from plantfit.models.transfer import monic
 
 _INSIDE = 1e-9  # The least distance from a pole to the unit circle.
 
@@ -47,7 +48,7 @@ def with_roots(roots: np.ndarray, integrators: int = 0) -> Floats:
     radius = np.maximum(np.abs(poles), 1e-300)
     inside = np.minimum(np.minimum(radius, 1 / radius), 1 - _INSIDE)
     roots = np.where(inside < radius, poles * inside / radius - 1, roots)
-    return np.concatenate([np.zeros(integrators), np.atleast_1d(np.real(np.poly(roots)))[::-1]])
+    return np.concatenate([np.zeros(integrators), monic(roots)])
 
 
 def roots_of(candidate: Candidate) -> np.ndarray:
