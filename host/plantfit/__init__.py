@@ -25,7 +25,7 @@ _HOMES = {
     "workflow.checking": ["check"],
     "workflow.planning": ["plan_recording"],
     "workflow.sweeping": ["sweep", "stepped_sine"],
-    "workflow.judging": ["judge"],
+    "report.judging": ["judge"],
     "workflow.demonstration": ["demo"],
     "workflow.tuning": ["tune"],
     "workflow.session": ["FaultError"],

@@ -3,4 +3,5 @@
 ptr8 = bytearray
 ptr16 = bytearray
 ptr32 = bytearray
-uint = int
+
+def uint(pointer: object) -> int: ...

@@ -6,10 +6,10 @@ from plantfit.control.controller import Controller
 from plantfit.control.margins import Margins
 from plantfit.control.metrics import StepMetrics
 from plantfit.records.record import Finding, Record
+from plantfit.report.judging import Verdict, judge
 from plantfit.report.model_summaries import stream_findings
 from plantfit.report.summary import Level, Summary, Table, amount
 from plantfit.units import time_text
-from plantfit.workflow.judging import Verdict, judge
 
 _SAFE_PEAK = 2.0
 _MOST_STEPS = 50

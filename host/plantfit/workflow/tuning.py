@@ -11,7 +11,8 @@ from plantfit.report.page import write_report
 from plantfit.storage import PathLike
 from plantfit.workflow.checking import Checkup, check
 from plantfit.workflow.connecting import RigLike, Where, opened
-from plantfit.workflow.judging import Verdict, judge
+from plantfit.report.control_summaries import as_designed
+from plantfit.report.judging import Verdict, judge
 from plantfit.workflow.pipeline import Files, Progress, identify_and_design, trial_steps
 from plantfit.workflow.planning import plan_recording
 from plantfit.workflow.running import run
@@ -43,7 +44,7 @@ def tune(
     """Check, record, fit, design, upload and try one step. This moves the plant.
 
     `specification` goes to `design`. With `auto` a probe chooses the experiment in place of the
-    rig file. Each file is written to `out` as soon as it exists, so a failure keeps the earlier ones.
+    rig file. Each step writes its file to `out`, so a failure keeps the earlier ones.
     """
     with opened(board, rig) as reached:
         progress("Checking the wiring ...")
@@ -62,12 +63,6 @@ def tune(
         steps = trial_steps(controller, returns=False)
         trial = run(reached, controller, out=files.path("run", "run.csv"), watch=watch, **steps)
     write_report([recorded, controller, trial], files.path("report", "report.html"))
-    verdict, asked = judge(trial), controller.specification
-    last = verdict.steps[-1] if verdict.steps else None
-    verified = bool(
-        last
-        and last.settling is not None
-        and last.settling <= 1.5 * asked.settling
-        and last.overshoot <= asked.overshoot + 5
-    )
+    verdict = judge(trial)
+    verified = bool(verdict.steps) and as_designed(verdict.steps[-1], verdict)
     return Tuning(checkup, controller, trial, verdict, verified, files.made)

@@ -14,7 +14,7 @@ _MOST_SHOWN = 12
 
 @dataclass(frozen=True)
 class Verdict:
-    """`tracking_rmse` is against the reference model, and `residual_rmse` against the prediction."""
+    """`tracking_rmse` is against the reference, and `residual_rmse` against the prediction."""
 
     unit: str
     steps: tuple[StepMetrics, ...] = ()
@@ -37,7 +37,8 @@ class Verdict:
             )
         if self.steps and self.asked_settling_s:
             lines.append(
-                f"{'the design':>23}{time_text(self.asked_settling_s):>11}{self.asked_overshoot or 0:10.1f}%"
+                f"{'the design':>23}{time_text(self.asked_settling_s):>11}"
+                f"{self.asked_overshoot or 0:10.1f}%"
             )
         if self.tracking_rmse is not None:
             lines.append(
