@@ -65,7 +65,7 @@ class Station:
 
     def _require_rest(self) -> None:
         if self.running():
-            raise ValueError("a loop is running; `plantfit stop` ends it")
+            raise ValueError("a loop is running; end it with `plantfit stop [--for-good]`")
 
     def store_rig(self, content: bytearray) -> None:
         self._require_rest()

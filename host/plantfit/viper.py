@@ -124,4 +124,5 @@ def _compiled(name: str) -> CodeType:
         raise ImportError(f"no module named {name!r}")
     # MicroPython never evaluates annotations.
     flags = __future__.annotations.compiler_flag
-    return compile(source.read_bytes(), str(source), "exec", flags, dont_inherit=True)
+    code: CodeType = compile(source.read_bytes(), str(source), "exec", flags, dont_inherit=True)
+    return code

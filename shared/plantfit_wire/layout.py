@@ -91,7 +91,7 @@ def _require(condition: bool) -> None:
 def _check_code(view: memoryview, entry: int, end: int) -> bytearray:
     """Returns, for each word, one more than the instruction that starts there, or else zero."""
     starts = bytearray(end // 4)
-    targets = []
+    targets: list[int] = []
 
     def take(at: int, kinds: str) -> "tuple[int, ...]":
         _require(at + 4 * len(kinds) <= end)

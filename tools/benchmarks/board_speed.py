@@ -122,7 +122,8 @@ def held(rig: Pico, job: Callable[..., plantfit.Record], seconds: float) -> str:
     error = max(abs(timing["period_error_us"][end]) for end in ("min", "max"))
     return (
         f"{len(record):,} samples, {record.info['samples_lost']} lost; tick "
-        f"{timing['duration_us']['mean']:.1f} us, at most {timing['duration_us']['max']:.1f}; period error at most {error:.1f} us"
+        f"{timing['duration_us']['mean']:.1f} us, at most {timing['duration_us']['max']:.1f}; "
+        f"period error at most {error:.1f} us"
     )
 
 

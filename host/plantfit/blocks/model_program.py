@@ -42,7 +42,7 @@ def advance(
     acting: Expression,
     corrections: Sequence[Expression] | None = None,
 ) -> None:
-    """Move `states` on by one sample, plus `corrections`. `acting` is the input, already delayed."""
+    """Move `states` on by one sample, plus `corrections`. `acting` is the delayed input."""
     point = [*states, acting]
 
     def rows(region: Region) -> dict[Signal, Expression]:

@@ -29,7 +29,7 @@ EXPLANATIONS = {
     "speed": "The plant moved faster than limits.max_speed. Use less drive.",
     "no_response": "The plant did not respond to the drive. Check its supply, and that the sensor "
     "is attached and nothing is jammed; for a slow plant raise limits.response_time.",
-    "model_mismatch": "The plant stopped behaving like its model. Look for a jam or a loose sensor.",
+    "model_mismatch": "The plant strayed from its model. Look for a jam or a loose sensor.",
     "overrun": "A tick came too late. Use a longer period or a smaller model.",
     "host_silent": "The host fell silent during the run. Check the cable and the host's load.",
     "exception": "The firmware or a driver raised an exception. Check the rig's pins.",
@@ -149,7 +149,7 @@ class Board:
         return stored_rig(content)
 
     def upload(self, action: int, content: bytes, what: int = messages.TABLE) -> None:
-        """Send `content` to the board's memory, then have it checked and stored, started or swapped."""
+        """Send `content`, then have the board check it and store, start or swap it in."""
         request = self.link.request
         request(messages.BEGIN, struct.pack(messages.WORD, len(content)))
         for at in range(0, len(content), messages.CHUNK_BYTES):

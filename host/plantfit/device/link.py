@@ -41,8 +41,8 @@ class Link:
             yield
         except OSError as error:
             raise BoardError(
-                f"Lost the connection to {self.port.name} ({error}). Check the cable. An experiment "
-                "ends by itself, with the output safe, within a second."
+                f"Lost the connection to {self.port.name} ({error}). Check the cable. An "
+                "experiment ends by itself, with the output safe, within a second."
             ) from None
 
     def write(self, data: bytes) -> None:

@@ -70,7 +70,7 @@ class Stream:
                 self._progress(frame.tag, frame.payload)
 
     def _ahead(self, counter: int) -> int:
-        """How far a wrapping sample counter is past the samples accounted for; negative if behind."""
+        """How far a wrapping counter is past the samples accounted for; negative if behind."""
         half = (messages.COUNT_MASK + 1) // 2
         return ((counter - self._first - self.count + half) & messages.COUNT_MASK) - half
 

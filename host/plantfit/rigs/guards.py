@@ -1,5 +1,7 @@
 """A rig's limits, as steps of a program. Each ends the run by taking a signal out of its range."""
 
+from typing import Any
+
 from plantfit.blocks.affine import Expression, Signal
 from plantfit.blocks.program import Program
 from plantfit.models.tree import Split
@@ -72,6 +74,8 @@ class Guards:
         afresh = {waited: 0.0} | ({anchor: reading} if isinstance(anchor, Signal) else {})
         moved, rest = reading - anchor, rig.drive.safe_value
         low, high = rig.drive.limits
+        up: Any
+        down: Any
         if rig.motion == "level":
             # The anchor stays while the drive is full, so a sensor that falls off is caught too.
             up = Split(moved, change, 0.0, waiting, {waited: 0.0})

@@ -91,7 +91,7 @@ class Rig(Section, frozen=True, kw_only=True):
             return -reach, reach
         if sensor.valid:
             return sensor.valid
-        # A temperature at either end of the ADC is an open or a short. Other signals may rest there.
+        # A temperature at either end of the ADC is an open or a short; a voltage may rest there.
         margin = parts.ADC_VOLTS * (0.01 if self.is_heater else -0.001)
         ends = [parts.along(sensor.curve(), v) for v in (margin, parts.ADC_VOLTS - margin)]
         return min(ends), max(ends)

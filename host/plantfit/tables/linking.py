@@ -115,6 +115,14 @@ def link(table: Table, rig: Rig, plan: Plan) -> Table:
     return Table.assemble(assembler.words, code, description)
 
 
+def without_autostart(table: Table) -> Table:
+    entry, end = table.words(4 * layout.ENTRY, 4 * layout.DESCRIPTION + 4)
+    start, stop = table.description["body"]
+    code = table.words(entry, start), table.words(start, stop), table.words(stop, end - 4)
+    plan = {**table.description["plan"], "standalone": False}
+    return Table.assemble(table.words(0, entry), code, {**table.description, "plan": plan})
+
+
 def _level_signal(rig: Rig) -> Signal:
     """The level plus a half, which the tick's shift then rounds."""
     drive = rig.drive
@@ -168,7 +176,7 @@ def _check(table: Table, rig: Rig, plan: Plan, period: float) -> None:
             unit = table.description.get(side, ["", ""])[1]
             if unit and part.unit and unit.lower() != part.unit.lower():
                 raise RigError(
-                    f"The controller's model has its {side} in {unit}, but the rig has {part.unit}. "
+                    f"The controller has its {side} in {unit}, but the rig has {part.unit}. "
                     "Use the rig that the data was recorded on."
                 )
     low, high = rig.drive.limits

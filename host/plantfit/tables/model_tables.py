@@ -67,7 +67,7 @@ def simulate(table: Table, u: ArrayLike, y0: ArrayLike | None) -> Floats:
         words[source.place] = word
         run.step()
         outputs.append(words[result.place])
-    return result.origin + result.scale * np.array(outputs, dtype=float)
+    return np.asarray(result.origin + result.scale * np.array(outputs), dtype=np.float64)
 
 
 def _run_error(model: Model, program: Program, table: Table) -> float:

@@ -52,9 +52,9 @@ class Checkup:
         if math.isfinite(self.reading):
             output, direction = self.output_unit, ("no response", "right", "reversed")[self.sign]
             lines = [
-                f"at rest  {self.reading:.4g} {output}, with noise of {self.noise:.2g} {output} RMS",
-                f"nudge    {self.nudge:.3g} {self.input_unit} moved it by {self.change:.3g} {output} "
-                f"in {time_text(self.response_s)}; does that match what you saw?",
+                f"at rest  {self.reading:.4g} {output}, with noise of {self.noise:.2g} RMS",
+                f"nudge    {self.nudge:.3g} {self.input_unit} moved it by {self.change:.3g} "
+                f"{output} in {time_text(self.response_s)}; does that match what you saw?",
                 f"sign     {direction}",
                 f"tick     {self.tick_cost_us} us of every {time_text(self.period_s)} (predicted "
                 f"{self.predicted_cost_us:.0f} us on a real board), jitter {self.jitter_us} us",
@@ -151,7 +151,7 @@ def _problems(
     if sign < 0:
         remedy = "Swap the calibration's values, or set drive.invert."
         if isinstance(sensor, parts.Encoder):
-            remedy = f"Set sensor.reverse = {str(not sensor.reverse).lower()}, or swap the motor's leads."
+            remedy = f"Set sensor.reverse = {str(not sensor.reverse).lower()} in the rig file."
         elif isinstance(sensor, parts.Thermistor):
             remedy = (
                 "Check sensor.to and drive.invert: an inverted heater is on when it should be off."

@@ -11,6 +11,7 @@ from plantfit.device.board import Board, Status
 from plantfit.device.ports import find_port, open_port
 from plantfit.rigs.rig import DEFAULT_FILE, Rig, load_rig
 from plantfit.storage import PathLike
+from plantfit_wire import messages
 
 if TYPE_CHECKING:
     from plantfit.emulator.plant import Plant
@@ -77,7 +78,17 @@ def status(board: Where = None) -> Status:
         return reached.status()
 
 
-def stop(board: Where = None) -> Status:
-    """End any loop, make the output safe and clear a latched fault. Returns the status before."""
+def stop(board: Where = None, for_good: bool = False) -> Status:
+    """End any loop, make the output safe and clear a latched fault. Returns the status before.
+
+    With `for_good`, the stored table is kept but no longer starts at power-up.
+    """
     with _regardless_of_rig(board) as reached:
-        return reached.stop()
+        before = reached.stop()
+        if for_good and before.has_table:
+            from plantfit.tables.linking import without_autostart
+            from plantfit.tables.table import Table
+
+            table = without_autostart(Table(reached.read(messages.TABLE)))
+            reached.upload(messages.STORE, table.content)
+        return before

@@ -24,7 +24,7 @@ REFERENCE_STEPS: dict[str, Any] = {"setpoint": [0, 0.5, -0.4, 0.1, 0.12, 0.6], "
 
 @dataclass(frozen=True)
 class Demo:
-    """The tracking errors are the RMS of the measurement less the reference, in the sensor's unit."""
+    """A tracking error is the RMS of the measurement less the reference."""
 
     record: Record
     controller: Controller

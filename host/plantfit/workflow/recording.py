@@ -90,7 +90,7 @@ def record(
 
 
 def levels(rig: Rig, centre: float | None, amplitude: float | None) -> tuple[float, float]:
-    """A signal's centre and amplitude. By default it uses half of the drive, next to the safe value."""
+    """A signal's centre and amplitude: by default, the half of the drive nearest to safe."""
     low, high = rig.drive.limits
     rest = min(high, max(low, rig.drive.safe_value))
     if centre is None:

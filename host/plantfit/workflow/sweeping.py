@@ -25,7 +25,7 @@ _CYCLES = 4
 
 @dataclass(frozen=True)
 class SweepPoint:
-    """`a` and `b` are ARX coefficients as lfilter takes them, or NaN where `problem` says why not."""
+    """`a` and `b` are ARX coefficients as lfilter takes them, or NaN with a `problem`."""
 
     period: float
     amplitude: float
@@ -47,7 +47,7 @@ def sweep(
     rig: RigLike = None,
     watch: Watch | None = None,
 ) -> list[SweepPoint]:
-    """Kapucu and Baysec's experiment: a PRBS that may switch at every sample, then least squares."""
+    """Kapucu and Baysec's experiment: a PRBS that may switch each sample, then least squares."""
     if order < 1 or samples < 2 * (2 * order + 2):
         raise RigError(f"A sweep of order {order} needs an order of 1 or more, and more samples.")
     points, times = [], [seconds(period) for period in periods]

@@ -7,12 +7,12 @@ from typing import Any
 from plantfit.control.controller import Controller
 from plantfit.errors import RigError
 from plantfit.records.record import Record
+from plantfit.report.control_summaries import as_designed
+from plantfit.report.judging import Verdict, judge
 from plantfit.report.page import write_report
 from plantfit.storage import PathLike
 from plantfit.workflow.checking import Checkup, check
 from plantfit.workflow.connecting import RigLike, Where, opened
-from plantfit.report.control_summaries import as_designed
-from plantfit.report.judging import Verdict, judge
 from plantfit.workflow.pipeline import Files, Progress, identify_and_design, trial_steps
 from plantfit.workflow.planning import plan_recording
 from plantfit.workflow.running import run

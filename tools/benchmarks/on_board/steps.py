@@ -7,6 +7,10 @@ from time import ticks_diff, ticks_us
 from plantfit_board import Controller
 from plantfit_board.kernel import run
 
+if False:
+    from collections.abc import Callable
+    from typing import Any
+
 REPEATS = 50
 
 

@@ -21,7 +21,7 @@ def init(kind: str, board: str, out: Path) -> Outcome:
     path = plantfit.init(kind, board, out)
     rehearsal = "mystery-1" if kind == "generic" else kind
     text = (
-        f"Wrote {path}. Edit it to match your wiring, then run `plantfit flash` and `plantfit check`.\n"
+        f"Wrote {path}. Match it to your wiring; then `plantfit flash`, `plantfit check`.\n"
         f"To rehearse without a board: plantfit check --port emulator:{rehearsal}"
     )
     return Outcome({"file": path}, text)

@@ -23,7 +23,7 @@ from plantfit.errors import PlantfitError
 @click.option("--trip", type=float, help="With --track, the residual that is a fault.")
 @click.option("--as-plant", is_flag=True, help="Run a model as the plant: sensor in, drive out.")
 @click.option("--out", "-o", type=FILE, help="Default: run.csv, numbered if that exists.")
-@click.option("--plot", type=FILE, help="Also draw the run, as PNG, SVG or PDF.")
+@click.option("--plot", type=FILE, help="Also draw the run, as HTML, PNG, SVG or PDF.")
 def run(file: Path | None, port: str | None, rig: Path | None, **given: Any) -> Outcome:
     """Run the controller in FILE, or the one stored on the board, and watch it.
 
@@ -56,7 +56,9 @@ def run(file: Path | None, port: str | None, rig: Path | None, **given: Any) -> 
         )
     result = plantfit.judge(ending.record)
     if given["plot"]:
-        plantfit.plot(ending.record).savefig(given["plot"])
+        from plantfit.report.page import write_report
+
+        write_report([ending.record], given["plot"])
     text = "\n".join(filter(None, [str(result), ending.text(path)]))
     return Outcome(ending.data(path) | asdict(result), text, failed=bool(ending.error))
 

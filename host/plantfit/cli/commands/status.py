@@ -19,7 +19,8 @@ def status(port: str | None) -> Outcome:
         doing += ", standalone" * state.standalone
     held = [name for name, has in (("a rig", state.has_rig), ("a table", state.has_table)) if has]
     lines = [
-        f"board    {board['machine']}, MicroPython {board['micropython']}, plantfit {board['firmware']}",
+        f"board    {board['machine']}, MicroPython {board['micropython']}, "
+        f"plantfit {board['firmware']}",
         f"running  {doing}",
         f"fault    {fault_text(state) + ' `plantfit stop` clears it.' if state.fault else 'none'}",
         f"stored   {' and '.join(held) or 'nothing'}",

@@ -53,7 +53,8 @@ def _periods(board: Any, watch: Any, model: Any, given: dict[str, Any]) -> Any:
     for point in points:
         values = "".join(f"{value:11.5f}" for value in [*point.a[1:], *point.b])
         lines.append(
-            f"{point.period:12.5g}{point.amplitude:11.4g}{'  ' + point.problem if point.problem else values}"
+            f"{point.period:12.5g}{point.amplitude:11.4g}"
+            + (f"  {point.problem}" if point.problem else values)
         )
     rows = [{"period_s": p.period, "amplitude": p.amplitude, "a": p.a, "b": p.b} for p in points]
     return {"points": rows}, lines, plantfit.sweep_figure(points, analytic_curves(points, model))

@@ -33,7 +33,7 @@ def tune(
         drive = (board.wanted_rig or board.stored_rig()).drive
         question = (
             f"This drives the plant on {board.link.port.name} with {drive.name} between "
-            f"{drive.limits[0]:g} and {drive.limits[1]:g} {drive.unit}. Is it free and safe to move?"
+            f"{drive.limits[0]:g} and {drive.limits[1]:g} {drive.unit}. Is that safe now?"
         )
         if not (yes or _agreed(question)):
             raise PlantfitError("Nothing was moved. Answer y, or give --yes, to go ahead.")
@@ -49,7 +49,8 @@ def tune(
     ending = "The controller is on the board: `plantfit run --setpoint VALUE` starts it."
     if not result.verified:
         ending = "The step did not go as designed. Ask for a longer --settling, or record more."
-    text = f"{model}\n\n{result.controller}\n\n{result.verdict}\n\n{ending} See {result.files['report']}."
+    ending += f" See {result.files['report']}."
+    text = f"{model}\n\n{result.controller}\n\n{result.verdict}\n\n{ending}"
     return Outcome(data, text, failed=not result.verified)
 
 
