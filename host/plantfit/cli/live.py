@@ -18,7 +18,9 @@ _FEWEST_SHOWN, _MOST_SHOWN = 200, 10_000
 _SMALLEST = 40, 14
 _WIDEST, _TALLEST = 160, 24
 _CURVES = {"setpoint": "90", "reference": "32", "prediction": "33", "measured": "36"}
-_ALARM = "1;31"
+_DRIVE, _ALARM = "35", "1;31"
+_KEY_WIDTH = 47
+_CLOSEST_ZOOM = 0.25
 # Lines left free under the cursor: one for a typed Enter, and one for an answer to it.
 _FREE = 2
 
@@ -41,44 +43,44 @@ def live_view(json_mode: bool) -> Iterator[Watch]:
 class _View:
     def __init__(self, console: Console, writer: ThreadPoolExecutor) -> None:
         self._console, self._writer = console, writer
-        self._plots = (
+        self._draws = (
             sys.stderr.isatty()
             and console.encoding.startswith("utf")
             and not (console.is_dumb_terminal or console.legacy_windows)
             and all(np.greater_equal(console.size, _SMALLEST))
         )
-        self._session: Session | None = None
+        self._plot: Plot | None = None
         self._writing: Future[None] | None = None
         self._due, self._ended = 0.0, False
 
     def watch(self, session: Session) -> None:
         now = monotonic()
-        if session is not self._session:
-            self._session, self._ended = session, False
-            self._due = now if self._plots else now + _LINE_SECONDS
+        if self._plot is None or session is not self._plot.session:
+            self._plot, self._ended = Plot(session, not self._console.no_color), False
+            self._due = now if self._draws else now + _LINE_SECONDS
         if session.finished:
             if not self._ended:
                 self._ended = True
-                self._write("\x1b[J" if self._plots else status(session) + "\n", and_wait=True)
+                self._write("\x1b[J" if self._draws else status(session) + "\n", and_wait=True)
         elif now >= self._due and (self._writing is None or self._writing.done()):
-            self._due = now + (_FRAME_SECONDS if self._plots else _LINE_SECONDS)
+            self._due = now + (_FRAME_SECONDS if self._draws else _LINE_SECONDS)
             self._write(
-                _under_cursor(self._frame(session)) if self._plots else status(session) + "\n"
+                _under_cursor(self._frame(self._plot)) if self._draws else status(session) + "\n"
             )
 
     def close(self) -> None:
         """The last run's plot stays on the screen."""
-        if self._plots and self._session is not None:
-            self._write("\r\x1b[J" + "\n".join(self._frame(self._session)) + "\n", and_wait=True)
+        if self._draws and self._plot is not None:
+            self._write("\r\x1b[J" + "\n".join(self._frame(self._plot)) + "\n", and_wait=True)
 
     def _write(self, text: str, and_wait: bool = False) -> None:
         self._writing = self._writer.submit(print, text, end="", file=sys.stderr, flush=True)
         if and_wait:
             wait([self._writing])
 
-    def _frame(self, session: Session) -> list[str]:
+    def _frame(self, plot: "Plot") -> list[str]:
         width, height = np.clip(self._console.size, _SMALLEST, (_WIDEST, _TALLEST + 4)).tolist()
-        return frame(session, width - 1, height - _FREE - 2, not self._console.no_color)
+        return plot.frame(width - 1, height - _FREE - 2)
 
 
 def status(session: Session) -> str:
@@ -99,24 +101,36 @@ def status(session: Session) -> str:
     return _printable(", ".join(part.rstrip() for part in parts))
 
 
-def frame(session: Session, width: int, height: int, colours: bool = True) -> list[str]:
-    span = min(session.total or max(session.count, _FEWEST_SHOWN), _MOST_SHOWN)
-    rows = session.recent(span)
-    columns = dict(zip(session.columns, rows.T, strict=True))
-    shown = {name: code * colours for name, code in _CURVES.items() if name in columns}
-    low = max(2, height // 5)
-    key = "  ".join(coloured(name, code) for name, code in shown.items()) * (width > 65)
-    start = (session.count - len(rows)) * session.period
-    ends = f"{start:.4g} s", f"{start + span * session.period:.4g} s"
-    alarm = _ALARM * (colours and bool(session.fault or session.lost))
-    return [
-        _fitted(session.output.label, width - 45 if key else width) + f"   {key}",
-        *braille([(columns[n], code) for n, code in shown.items()], span, width, height - low - 4),
-        _fitted(session.input.label, width),
-        *braille([(columns["drive"], "35" * colours)], span, width, low),
-        " " * MARGIN + ends[0] + ends[1].rjust(width - MARGIN - len(ends[0])),
-        coloured(_fitted(status(session), width), alarm),
-    ]
+class Plot:
+    """One run's frames. It remembers how far the signals went, so that noise stays small."""
+
+    def __init__(self, session: Session, colours: bool) -> None:
+        self.session, self._colours = session, colours
+        self._least = np.zeros(len(session.columns))
+
+    def frame(self, width: int, height: int) -> list[str]:
+        session, colours = self.session, self._colours
+        span = min(session.total or max(session.count, _FEWEST_SHOWN), _MOST_SHOWN)
+        rows = session.recent(span)
+        if len(rows):
+            self._least = np.fmax(self._least, _CLOSEST_ZOOM * np.ptp(rows, axis=0))
+        columns = dict(zip(session.columns, rows.T, strict=True))
+        least = dict(zip(session.columns, self._least, strict=True))
+        shown = {name: code * colours for name, code in _CURVES.items() if name in columns}
+        outputs, low = [(columns[name], code) for name, code in shown.items()], max(2, height // 5)
+        key = "".join(f"   {coloured(name, code)}" for name, code in shown.items())
+        key *= len(shown) > 1 and width > 1.5 * _KEY_WIDTH
+        start = (session.count - len(rows)) * session.period
+        first, last = f"{start:.5g} s", f"{start + span * session.period:.5g} s"
+        alarm = _ALARM * (colours and bool(session.fault or session.lost))
+        return [
+            _fitted(session.output.label, width - _KEY_WIDTH * bool(key)) + key,
+            *braille(outputs, span, width, height - low - 4, least["measured"]),
+            _fitted(session.input.label, width),
+            *braille([(columns["drive"], _DRIVE * colours)], span, width, low, least["drive"]),
+            " " * MARGIN + first + last.rjust(width - MARGIN - len(first)),
+            coloured(_fitted(status(session), width), alarm),
+        ]
 
 
 def _under_cursor(lines: list[str]) -> str:

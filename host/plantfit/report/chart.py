@@ -94,7 +94,9 @@ def colour(index: int) -> str:
 
 
 def percent(fit: float) -> str:
-    """A near-perfect fit is not rounded up to a perfect one."""
+    """A near-perfect fit is not rounded up to a perfect one, and a runaway gets no figure."""
+    if fit < -100:
+        return "less than -100%"
     return f"{min(fit, 99.99):.2f}%" if 99.9 < fit < 100 else f"{fit:.1f}%"
 
 

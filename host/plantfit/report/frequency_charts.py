@@ -125,7 +125,7 @@ def _grid(models: Sequence[Model], lowest: float, period: float) -> Floats:
     """From below the slowest corner to just short of the Nyquist frequency, with each peak."""
     poles = np.concatenate([[], *(model.poles() for model in models)]).astype(complex)
     rates = np.log(poles[abs(poles) > 1e-9]) / (2 * np.pi * period)
-    top = 0.499 / period
+    top = 0.48 / period
     corners = abs(rates)[abs(rates) > 1e-9 * top]
     low = min(lowest, top / 100, corners.min(initial=np.inf) / 20)
     low = max(low, lowest / 10) if np.isfinite(lowest) else low
@@ -139,8 +139,8 @@ def _size(gain: Complexes) -> Floats:
 
 def _degrees(gain: Complexes) -> Floats:
     """Unwrapped, and starting as a lag: a double integrator is at -180, never at +180."""
-    phase = np.degrees(np.unwrap(np.angle(np.nan_to_num(gain))))
-    return phase - 360 * (phase[0] > 100)
+    phase: Floats = np.degrees(np.unwrap(np.angle(np.nan_to_num(gain))))
+    return phase - 360 if phase[0] > 100 else phase
 
 
 def _phase_panel(series: Sequence[Series]) -> Panel:

@@ -25,7 +25,7 @@ def keeps_moving(model: Model) -> bool:
     ends = [equilibrium(model, input=u) for u in model.input_range]
     if integrates(model) or not any(end.exact for end in ends):
         return True
-    if len(model.regions) == 1 or model.output_range is None:
+    if (len(model.regions) == 1 and model.state_limits is None) or model.output_range is None:
         return False
     return bool(abs(ends[1].output - ends[0].output) > _FAR * np.ptp(model.output_range))
 
@@ -43,11 +43,15 @@ def step_chart(model: Model) -> Chart:
     if moves:
         model, state = replace(model, state_limits=None), _standstill(model)
     idle, series = simulate(model, np.full(samples + 1, base), state=state), []
-    for i, size in enumerate([1.0] if linear else sizes):
+    for i, size in enumerate(sizes[2:3] if linear else sizes):
         u = np.append(base, np.full(samples, base + size))
         change = (simulate(model, u, state=state) - idle)[1:] / size
-        name = "" if linear else f"{size:+.3g} {model.input.unit}".rstrip()
-        series.append(Series(name, np.arange(samples) * model.period, change, colour(i), even=True))
+        name = "" if linear else f"{'step ' * (not i)}{size:+.3g} {model.input.unit}".rstrip()
+        series.append(
+            Series(
+                name, np.arange(samples, dtype=float) * model.period, change, colour(i), even=True
+            )
+        )
     panel = Panel(f"change ({ratio_unit(model.output, model.input)})", series)
     caption = f"Steps from {base:.3g}, each divided by its size. A linear plant gives one curve."
     return Chart("Step response", TIME, [panel], "" if linear else caption)

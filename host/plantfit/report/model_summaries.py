@@ -9,6 +9,7 @@ from plantfit.device.board import EXPLANATIONS
 from plantfit.errors import DataError, FitError
 from plantfit.identify.diagnosis import POOR_FIT
 from plantfit.identify.feedback import refuse_without_excitation
+from plantfit.identify.holdout import score_of
 from plantfit.identify.screening import span
 from plantfit.identify.validation import validate
 from plantfit.models.boxes import format_boxes
@@ -21,6 +22,7 @@ from plantfit.report.summary import Level, Summary, Table, amount
 from plantfit.units import time_text
 
 _GOOD_FIT = 80.0
+_NOTABLE = 10.0
 
 
 def log_summary(log: Log) -> Summary:
@@ -33,14 +35,18 @@ def log_summary(log: Log) -> Summary:
     levels: list[Level] = ["check" if findings else "good"]
     for name, model in log.models.items():
         try:
-            score = validate(model, record)
+            with np.errstate(all="ignore"):  # An unstable model overflows.
+                score = validate(model, record)
         except FitError as error:
             findings.append(Finding("unscored", str(error)))
             continue
         verdict += f" The free run of {name} fits {percent(score.fit_percent)} of it."
         said = {finding.code for finding in model.evidence.findings}
         findings += [finding for finding in score.findings if finding.code not in said]
-        levels.append(_level(score.fit_percent))
+        whole = score_of(record.y, log.free_runs[name]).fit_percent
+        if whole > score.fit_percent + _NOTABLE:  # A lone step is over within the warm-up.
+            verdict += f" With the first samples, which set its start, that is {percent(whole)}."
+        levels.append(_level(max(score.fit_percent, whole)))
         errors = (amount(e, record.output.unit) for e in (score.rmse, score.largest_error))
         rows.append([name, percent(score.fit_percent), *errors])
     if not log.models and not findings:
@@ -51,7 +57,11 @@ def log_summary(log: Log) -> Summary:
     ]
     tables = [
         Table("Signals", ["signal", "least", "greatest", "missing"], signals),
-        Table("Free run over the whole record", ["model", "fit", "RMSE", "largest error"], rows),
+        Table(
+            "Free run, as plantfit validate scores it",
+            ["model", "fit", "RMSE", "largest error"],
+            rows,
+        ),
     ]
     level = "bad" if record.info.get("fault") else max(levels, key=["good", "check", "bad"].index)
     return Summary(level, verdict, list(dict.fromkeys(findings)), tables)

@@ -15,7 +15,10 @@ def notebook_html(thing: Model | Controller) -> str:
     """The verdict, the tables and a picture, with no script and no style of its own."""
     subjects = gather([thing])
     (section,) = sections_of(subjects)
-    figure = figure_of(subjects, ("step", "bode") if isinstance(thing, Model) else None, "")
+    names = None
+    if isinstance(thing, Model):
+        names = "step", "bode" if len(thing.regions) == 1 else "static"
+    figure = figure_of(subjects, names, "")
     picture = f'<img alt="plots" src="data:image/png;base64,{b64encode(png(figure)).decode()}">'
     heading = text("span", f"\N{MIDDLE DOT} {section.heading}")
     return element("div", [verdict(section.summary, heading), details(section.summary), picture])

@@ -72,7 +72,7 @@ function cellTraces(panel) {
   const marker = {
     color: [cmin], cmin, cmax,
     colorscale: colours.map((colour, i) => [i / (colours.length - 1), colour]),
-    colorbar: { title, thickness: 12, outlinewidth: 0, exponentformat: "e" },
+    colorbar: { title, thickness: 12, len: 0.72, y: 0, yanchor: "bottom", outlinewidth: 0, exponentformat: "e" },
   };
   return [...cells, { x: [null], y: [null], mode: "markers", marker, showlegend: false }];
 }
@@ -85,8 +85,9 @@ function axis({ label, log, limits }) {
     gridcolor: "#e9ecef",
     linecolor: "#b4bdc6",
     zeroline: false,
-    exponentformat: "power",
+    exponentformat: "e",
     minexponent: 5,
+    tickformat: log ? "~g" : "",
     minorloglabels: "none",
     hoverformat: ".8~g",
     automargin: true,
@@ -101,7 +102,7 @@ async function draw(figure) {
   const inner = chart.panels.reduce((sum, panel) => sum + room(panel) + tall(panel), 0);
   const layout = {
     height: inner + FOOT,
-    margin: { l: 72, r: 12, t: 0, b: FOOT },
+    margin: { l: 88, r: 30, t: 0, b: FOOT },
     font: { family: getComputedStyle(figure).fontFamily, size: 12, color: "#1f2933" },
     hoverlabel: { namelength: -1 },
     modebar: { orientation: "v" },

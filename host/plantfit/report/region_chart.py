@@ -8,7 +8,7 @@ import numpy as np
 from plantfit.arrays import Floats
 from plantfit.control.survey import shares, visited
 from plantfit.identify.holdout import WARM_UP, longest_stretch
-from plantfit.models.model import Model, RegionTree
+from plantfit.models.model import Model, Region, RegionTree
 from plantfit.models.simulation import lagged, trajectory
 from plantfit.models.tree import Split, splits
 from plantfit.records.record import Channel, Record
@@ -55,7 +55,9 @@ def region_chart(model: Model, record: Record | None) -> Chart | None:
         across, up = box + shift[:, None]
         cells.append(Cell(tuple(across), tuple(up), errors[number], str(number + 1)))
     bounds = bounds + shift[:, None]
-    caption = "Each region is a linear model. A grey one has no known error: give a record."
+    caption = "Each region is a linear model."
+    if np.isnan(errors).any():
+        caption += " The record misses the grey ones." if traced else " Give a record for errors."
     if not all(_edge(split, plane) for split in splits(model.tree)):
         caption += " Other signals divide the model too: this is a slice through the most data."
     label, limits = _label(model, plane[1]), tuple(bounds[1])
@@ -83,17 +85,18 @@ def _plane(model: Model, points: Floats) -> Floats:
     used = Counter(tuple(np.round(_direction(split.on), 9)) for split in splits(model.tree))
     wanted = [np.array(on) for on, _ in used.most_common()]
     wanted += [np.append(model.C, model.D), *np.eye(model.states + 1)[::-1]]
-    sizes = points.std(axis=0) + 1e-300
-    other = next(w for w in wanted if np.linalg.matrix_rank([wanted[0] * sizes, w * sizes]) == 2)
+    scaled = np.array(wanted) * np.where(np.ptp(points, axis=0), points.std(axis=0), 1.0)
+    scaled /= np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-300
+    other = wanted[np.flatnonzero((abs(scaled @ scaled[0]) < 1 - 1e-12) & scaled.any(axis=1))[0]]
     pair = [other, wanted[0]]
     return np.array(pair[::-1] if _is_output(model, pair[1]) else pair)
 
 
 def _direction(on: tuple[float, ...]) -> Floats:
-    return np.array(on) / (max(on, key=abs) or 1.0)
+    return np.array(on, dtype=np.float64) / (max(on, key=abs) or 1.0)
 
 
-def _edge(split: Split[tuple[float, ...], object], plane: Floats) -> tuple[int, float, bool] | None:
+def _edge(split: Split[tuple[float, ...], Region], plane: Floats) -> tuple[int, float, bool] | None:
     """The axis that a split cuts, where, and whether `above` is its high side."""
     on = np.array(split.on)
     for axis, signal in enumerate(plane):
@@ -128,6 +131,11 @@ def _is_output(model: Model, signal: Floats) -> bool:
     return np.allclose(signal, np.append(model.C, model.D))
 
 
+def _second_is_speed(model: Model) -> bool:
+    moved = np.median([region.A[0, 1] for region in model.regions]) / model.period
+    return _is_output(model, np.eye(model.states + 1)[0]) and bool(abs(moved - 1) < 0.1)
+
+
 def _label(model: Model, signal: Floats) -> str:
     if _is_output(model, signal):
         return model.output.label
@@ -135,7 +143,7 @@ def _label(model: Model, signal: Floats) -> str:
     terms = [(weight, name) for weight, name in zip(signal, names, strict=True) if weight]
     if len(terms) == 1 and terms[0][0] == 1:
         name = terms[0][1]
-        if name == "x2" and model.evidence.details.get("structure") == "mechanical":
+        if name == "x2" and _second_is_speed(model):
             return f"speed, x2 ({model.output.unit or '1'}/s)"
         return model.input.label if name == "u" else f"state {name}"
     if len(terms) > 3:

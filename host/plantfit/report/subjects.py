@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -24,6 +25,9 @@ from plantfit.storage import PathLike
 
 Thing: TypeAlias = Record | Model | Controller | PathLike
 Reader: TypeAlias = Callable[..., Record]
+
+# How a model or a controller begins, and a table of boxes.
+_STORED = re.compile(rb'\{\s*"format": "plantfit |period \d')
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +128,7 @@ def _is_log(thing: Thing) -> bool:
     ):
         return False
     with suppress(OSError), open(thing, "rb") as file:
-        return b'"format": "plantfit ' not in file.read(40)
+        return not _STORED.match(file.read(40))
     return True
 
 

@@ -18,15 +18,18 @@ def coloured(text: str, code: str) -> str:
     return f"\x1b[{code}m{text}\x1b[0m" if code else text
 
 
-def braille(curves: Sequence[tuple[Floats, str]], span: int, width: int, height: int) -> list[str]:
+def braille(
+    curves: Sequence[tuple[Floats, str]], span: int, width: int, height: int, least: float = 0.0
+) -> list[str]:
     """Lines of `width` characters with a scale on the left, across which `span` samples fit.
 
     A curve is its samples and its colour. Where curves share a character, the last one shows.
+    The scale covers at least `least`.
     """
     known = np.concatenate([y[np.isfinite(y)] for y, _ in curves])
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
-    if low == high:
-        low, high = low - (abs(low) / 10 or 1), high + (abs(low) / 10 or 1)
+    spare = max(least - (high - low), 0) / 2 or (low == high) * (abs(low) / 10 or 1)
+    low, high = low - spare, high + spare
     across = width - MARGIN
     cells, owners = np.zeros((2, height, across), dtype=int)
     for owner, (y, _) in enumerate(curves):

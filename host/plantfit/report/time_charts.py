@@ -8,13 +8,12 @@ import numpy as np
 from plantfit.arrays import Floats
 from plantfit.control.controller import Controller
 from plantfit.identify.holdout import longest_stretch
+from plantfit.identify.screening import span
 from plantfit.identify.statistics import covariances
 from plantfit.records.record import Channel, Record
 from plantfit.report.chart import (
     BLUE,
-    GREEN,
     GREY,
-    INK,
     ORANGE,
     PALE,
     TIME,
@@ -26,7 +25,8 @@ from plantfit.report.chart import (
     guide,
 )
 
-_MOST_LAGS = 100
+_LAGS = 100, 1000
+_RUN_AWAY = 1e30
 _FEWEST_CORRELATED, _MOST_CORRELATED = 20, 200_000
 
 
@@ -51,6 +51,7 @@ def data_chart(record: Record, free_runs: Mapping[str, Floats]) -> Chart:
         return Chart("Data", TIME, [output, input_panel(record)], wide=True)
     outputs, residuals = [trace(record, "measured", record.y, PALE, width=2.4)], []
     for i, (name, y) in enumerate(free_runs.items()):
+        y = np.where(abs(y) < _RUN_AWAY, y, np.nan)
         outputs.append(trace(record, name, y, colour(i), width=1.1))
         residuals.append(trace(record, "", record.y - y, colour(i), width=0.8))
     panels = [
@@ -64,10 +65,10 @@ def data_chart(record: Record, free_runs: Mapping[str, Floats]) -> Chart:
 
 def _in_view(measured: Floats, free_runs: Mapping[str, Floats]) -> tuple[float, float] | None:
     """Limits that keep a runaway model from flattening the data."""
-    low, high = np.nanmin(measured), np.nanmax(measured)
-    span = high - low
-    away = any(((y < low - 3 * span) | (y > high + 3 * span)).any() for y in free_runs.values())
-    return (low - span, high + span) if away and span else None
+    low, high = span([measured])
+    width = high - low
+    away = any(((y < low - 3 * width) | (y > high + 3 * width)).any() for y in free_runs.values())
+    return (low - width, high + width) if away and width else None
 
 
 def residual_chart(record: Record, free_runs: Mapping[str, Floats]) -> Chart | None:
@@ -75,9 +76,9 @@ def residual_chart(record: Record, free_runs: Mapping[str, Floats]) -> Chart | N
     with_itself, with_input = list[Series](), list[Series]()
     for i, (name, y) in enumerate(free_runs.items()):
         u, residual = longest_stretch([replace(record, y=record.y - y)], _MOST_CORRELATED)
-        if len(u) < _FEWEST_CORRELATED or not 0 < np.ptp(residual) < 1e100:
+        if len(u) < _FEWEST_CORRELATED or not 0 < np.ptp(residual) < _RUN_AWAY:
             continue
-        lags, edge = min(_MOST_LAGS, len(u) // 4), 1.96 / np.sqrt(len(u))
+        lags, edge = min(int(np.clip(len(u) // 20, *_LAGS)), len(u) // 4), 1.96 / np.sqrt(len(u))
         time, name = np.arange(lags + 1.0) * record.period, name * (len(free_runs) > 1)
         residual = (residual - residual.mean()) / residual.std()
         own = covariances(residual, residual, lags)
@@ -85,7 +86,7 @@ def residual_chart(record: Record, free_runs: Mapping[str, Floats]) -> Chart | N
         if np.ptp(u):
             u = (u - u.mean()) / u.std()
             # Bartlett's formula: two slow signals agree by chance more often than two white ones.
-            edge *= np.sqrt(max(1.0, 2 * covariances(u, u, lags) @ own - 1))
+            edge *= np.sqrt(max(1.0, 2 * float(covariances(u, u, lags) @ own) - 1))
             cross = Series("", time, covariances(u, residual, lags), colour(i))
             with_input += [cross, _band(time, edge)]
     panels = [Panel("with itself", with_itself, 1.2), Panel("with the input", with_input, 1.2)]
@@ -127,12 +128,9 @@ def run_chart(run: Record, measured: str = "measured") -> Chart:
         else:
             foreseen = prediction - reference
             errors.append(trace(run, "predicted - reference", foreseen, ORANGE, "dashed", 1.1))
-    drives = [trace(run, "", run.u, INK, "steps", 0.8)]
-    if "dither" in run.extras:
-        drives.append(trace(run, "dither", run.extras["dither"], GREEN, "steps", 0.8))
     panels = [
         Panel(run.output.label, outputs),
         Panel(error_label(run.output), errors, 1.1),
-        Panel(run.input.label, drives, 1.0),
+        input_panel(run),
     ]
     return Chart("Tracking", TIME, [panel for panel in panels if panel.series], wide=True)
