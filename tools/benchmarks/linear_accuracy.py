@@ -5,16 +5,18 @@ python tools/benchmarks/linear_accuracy.py [--plants 200] [--seed 0] [--method a
 
 import argparse
 import time
+from typing import Any
 
 import numpy as np
 from scipy import signal
 
 import plantfit
+from plantfit.arrays import Floats
 
 
-def random_plant(rng):
+def random_plant(rng: np.random.Generator) -> tuple[Floats, Floats]:
     """(b, a): orders 1 to 4, time constants of 1 to 50 samples, some zeros, delays of 1 to 20."""
-    order, poles = rng.integers(1, 5), []
+    order, poles = rng.integers(1, 5), list[complex]()
     while len(poles) < order:
         rate = np.exp(rng.uniform(np.log(0.02), 0))
         if order - len(poles) > 1 and rng.random() < 0.5:
@@ -26,16 +28,16 @@ def random_plant(rng):
     a = np.real(np.poly(poles))
     b = np.atleast_1d(np.poly(rng.uniform(-0.9, 0.9, rng.integers(order))))
     gain = rng.choice([-1, 1]) * np.exp(rng.uniform(-2, 3))
-    return np.pad(b * gain * a.sum() / b.sum(), (rng.integers(1, 21), 0)), a
+    return np.pad(b * gain * a.sum() / b.sum(), (int(rng.integers(1, 21)), 0)), a.astype(float)
 
 
-def trial(seed, method, samples, colour):
+def trial(seed: int, method: str, samples: int, colour: float) -> dict[str, Any]:
     """The log starts in mid-run, and the truth is scored on a fresh input."""
     rng = np.random.default_rng(seed)
     b, a = random_plant(rng)
     hold, centre, offset = rng.integers(1, 11), rng.uniform(-2, 2), rng.uniform(-50, 50)
 
-    def experiment():
+    def experiment() -> tuple[Floats, Floats]:
         u = centre + np.repeat(rng.choice([-1.0, 1.0], samples + 1000), hold)[: samples + 1000]
         return u[1000:], signal.lfilter(b, a, u)[1000:] + offset
 
@@ -51,7 +53,7 @@ def trial(seed, method, samples, colour):
     gain = model.physical().get("gain") if linear else None
     return {
         "error": np.sqrt(np.mean(error**2)) / y.std(),
-        "covered": bool(gain) and gain.interval[0] <= b.sum() / a.sum() <= gain.interval[1],
+        "covered": gain is not None and gain.interval[0] <= b.sum() / a.sum() <= gain.interval[1],
         "stable": not linear or np.abs(model.poles()).max() < 1,
         "linear": linear,
         "delay": abs(model.delay - np.flatnonzero(b)[0]) <= 1,
@@ -59,7 +61,7 @@ def trial(seed, method, samples, colour):
     }
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plants", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0, help="of the first plant")

@@ -7,9 +7,11 @@ import numpy as np
 
 from plantfit.arrays import Floats
 from plantfit.errors import FitError
+from plantfit.identify.arx import least_squares
 from plantfit.identify.holdout import longest_stretch
 from plantfit.identify.statistics import covariances, lagged_columns, solved, whitener
 from plantfit.records.record import Record
+from plantfit.units import time_text
 
 _SAMPLES = 20_000
 _FEW_LEVELS = 4
@@ -32,7 +34,8 @@ def refuse_without_excitation(records: Sequence[Record]) -> None:
         raise FitError(
             "The input follows from the output alone: this is feedback with no excitation. Such "
             "data show the controller, and fit many plants equally well. Record again with dither "
-            "(a PRBS added to the controller's output) or a moving setpoint, or open the loop."
+            "(a PRBS added to the controller's output) or a moving setpoint, or open the loop. "
+            "If no controller ran, give --open-loop."
         )
 
 
@@ -42,6 +45,8 @@ def reacts_at_once(records: Sequence[Record]) -> bool:
     if not has_many_levels(u):
         return False
     found = _dependence(u, y, 6)
+    if _plays_on_its_own(u, found):
+        return False
     return found.slope < 0 and 1e-9 * u.var() < found.given_past > 2 * found.given_present
 
 
@@ -63,6 +68,22 @@ def answers_the_noise(u: Floats, residual: Floats) -> bool:
     )
 
 
+def refuse_unstable(records: Sequence[Record]) -> None:
+    """Raise if a long difference equation, which feedback does not bias, has a growing mode."""
+    u, y = longest_stretch(records, _SAMPLES)
+    if len(u) < 200:
+        return
+    found = least_squares([Record(u, y, 1)], 10, 10, 1, True)[0]
+    pole = max(np.roots(found.a), key=abs)
+    slopes = pole ** np.arange(9, -1, -1) / np.polyval(np.polyder(found.a), pole)
+    if abs(pole) - 1 > 5 * np.linalg.norm(slopes @ found.spread[:10]) + 30 / len(u):
+        doubling = time_text(records[0].period * np.log(2) / np.log(abs(pole)))
+        raise FitError(
+            f"Without its controller this plant is unstable: an error doubles every {doubling}. "
+            "It has no free run to fit. Use --method arx, which fits the one-step error."
+        )
+
+
 def has_many_levels(u: Floats) -> bool:
     return len(u) >= 40 and len(np.unique(u[:_SAMPLES])) > _FEW_LEVELS
 
@@ -76,11 +97,19 @@ def _follows_the_output(u: Floats, y: Floats) -> bool:
         if all(a.std() and b.std() and abs(np.corrcoef(a, b)[0, 1]) > 0.998 for a, b in pairs):
             return True
     found = _dependence(u, y, 4)
+    if _plays_on_its_own(u, found):
+        return False
     # A plant with a direct term also ties the two together, but then they move the same way.
     left = found.given_present if found.slope < 0 else found.given_past
     return (
         left < 0.004 * found.alone and found.output_surprise > 4e-4 and found.alone > 1e-6 * u.var()
     )
+
+
+def _plays_on_its_own(u: Floats, found: _Dependence) -> bool:
+    """Levels held for a while, or white noise into a smooth output: no controller gives those."""
+    white = found.alone > 0.97 * u.var() and found.output_surprise < 0.7
+    return bool(white or np.mean(np.diff(u) == 0) >= 0.49)
 
 
 def _dependence(u: Floats, y: Floats, past: int) -> _Dependence:

@@ -6,7 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from plantfit.errors import FitError
-from plantfit.identify.feedback import answers_the_noise, has_many_levels, reacts_at_once
+from plantfit.identify.feedback import (
+    answers_the_noise,
+    has_many_levels,
+    reacts_at_once,
+    refuse_unstable,
+)
 from plantfit.identify.linear.estimate import Estimate, estimate
 from plantfit.identify.linear.search import HIGHEST_ORDER, Choices
 from plantfit.identify.screening import plateaus, span, without_levels
@@ -64,6 +69,8 @@ def fit_linear(
     found = _estimated(records, choices, closed)
     if not stated and not closed and _shows_feedback(found):
         found, closed = _estimated(records, choices, True), True
+    if closed and not found.score.fit_percent > 80:
+        refuse_unstable(records)
     findings = [_FEEDBACK] if closed and not stated else []
     settles = not found.final.structure.integrators
     if settles and not found.final.exact and (levels := plateaus(records)):

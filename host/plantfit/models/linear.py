@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from plantfit.arrays import Floats
 from plantfit.errors import PlantfitError
 from plantfit.models.model import Complexes, Model
-from plantfit.models.transfer import transfer_of
+from plantfit.models.transfer import only_region, transfer_of
 
 
 def gain(model: Model) -> float:
@@ -19,8 +19,7 @@ def gain(model: Model) -> float:
 
 
 def poles(model: Model) -> Complexes:
-    transfer_of(model)
-    return _slowest_first(1 + np.linalg.eigvals(model.regions[0].A))
+    return _slowest_first(1 + np.linalg.eigvals(only_region(model).A))
 
 
 def zeros(model: Model) -> Complexes:

@@ -81,14 +81,18 @@ def monic(roots: ArrayLike) -> Floats:
     return np.array(np.atleast_1d(np.poly(np.asarray(roots))).real[::-1], dtype=float)
 
 
-def transfer_of(model: Model) -> Transfer:
-    """The transfer function of a linear model."""
+def only_region(model: Model) -> Region:
     if len(model.regions) > 1:
         raise PlantfitError(
             f"This model has {len(model.regions)} regions, so it has no single transfer function. "
             'Look at model.regions, or fit with method="linear".'
         )
-    region = model.regions[0]
+    return model.regions[0]
+
+
+def transfer_of(model: Model) -> Transfer:
+    """The transfer function of a linear model."""
+    region = only_region(model)
     a = monic(np.linalg.eigvals(region.A))
     numerator = _numerator(a, region.A, region.B, model.C, model.D)
     constant = _numerator(a, region.A, region.b, model.C, model.d)[0]
@@ -108,7 +112,7 @@ def from_discrete(
     lag = max(int(np.flatnonzero(top)[0]) - 1, 0)
     top, offset, bottom = top[lag:] / bottom[0], offset / bottom[0], bottom / bottom[0]
     n = max(len(top), len(bottom), 2) - 1
-    top, bottom = (np.pad(p, (0, n + 1 - len(p))) for p in (top, bottom))
+    top, bottom = (np.append(p, np.zeros(n + 1 - len(p))) for p in (top, bottom))
     if n > _HIGHEST_INCREMENT_ORDER:
         A = np.eye(n, k=1) - np.eye(n)
         A[:, 0] -= bottom[1:]
@@ -172,4 +176,5 @@ def _checked(coefficients: ArrayLike, name: str, trim: Literal["f", "b"] = "b") 
     values = np.atleast_1d(np.asarray(coefficients, dtype=float))
     if values.ndim != 1 or not np.isfinite(values).all() or not values.any():
         raise PlantfitError(f"`{name}` must be a list of finite coefficients, not all zero.")
-    return np.array(np.trim_zeros(values, trim))
+    used = np.flatnonzero(values)
+    return values[used[0] :] if trim == "f" else values[: used[-1] + 1]

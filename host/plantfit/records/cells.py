@@ -46,8 +46,8 @@ def sheet_of(frames: Iterable[Any], layout: Layout, decimal: str) -> Sheet:
         kept = np.logical_or.reduce([np.isfinite(column) for column in columns])
         # A row of NaNs is a missing sample; an empty row or a message is no sample at all.
         kept[~kept] = [
-            bool(MISSING.fullmatch(str(cell).strip())) and cell != ""
-            for cell in frame[0][~kept].fillna("")
+            pd.notna(cell) and bool(MISSING.fullmatch(str(cell).strip()))
+            for cell in frame[0][~kept]
         ]
         for part, column in zip(
             parts, [*columns, frame.index.to_numpy() + layout.first + 1], strict=True

@@ -26,12 +26,12 @@ def sampled(numerator, denominator, period, u):
     return signal.lfilter(b[0], a, u)
 
 
-def in_a_loop(dither, disturbance, gain=0.4):
+def in_a_loop(dither, disturbance, gain=0.4, pole=0.9):
     u, y, state = np.zeros(len(dither)), np.zeros(len(dither)), 0.0
     for k in range(len(u)):
         y[k] = state + disturbance[k]
         u[k] = dither[k] - gain * y[k]
-        state = 0.9 * state + 0.5 * u[k]
+        state = pole * state + 0.5 * u[k]
     return plantfit.Record(u, y, 0.01)
 
 
@@ -145,6 +145,20 @@ def test_feedback_with_dither(pole):
     assert not model.evidence.poor
 
 
+def test_a_plant_that_only_feedback_holds():
+    record = in_a_loop(binary(2000, 10), noise(2000, 0.02), gain=0.6, pole=1.05)
+    with pytest.raises(FitError, match=r"unstable.*arx"):
+        plantfit.fit(record)
+    assert plantfit.fit(record, "arx", na=1, nb=1).poles() == pytest.approx([1.05], abs=0.002)
+
+
+def test_a_reverse_acting_direct_term_is_no_feedback():
+    u = noise(1000, 1, seed=5)
+    y = signal.lfilter([-0.5, 0.1], [1, -0.8], u) + noise(1000, 0.02)
+    model = plantfit.fit(plantfit.Record(u, y, 1))
+    assert (model.delay, model.gain()) == (0, pytest.approx(-2, rel=0.01))
+
+
 @pytest.mark.parametrize("size", [0, 0.002])
 def test_integrator_and_its_zero(size):
     u = binary(2000, 4)
@@ -166,7 +180,8 @@ def test_zero_outside_the_circle():
 def test_poles_near_one():
     true = plantfit.from_continuous([2], np.poly([-1 / 120, -1 / 20, -1 / 5]) * 12_000, 0.01)
     u = binary(150_000, 3000)
-    model = plantfit.fit(plantfit.Record(u, true.simulate(u) + noise(150_000, 0.001), 0.01))
+    y = true.simulate(u) + noise(150_000, 0.001)
+    model = plantfit.fit(plantfit.Record(u, y, 0.01), "linear")
     found = [q.value for name, q in model.physical().items() if name.startswith("time_constant")]
     assert found == pytest.approx([120, 20, 5], rel=0.03)
     assert model.gain() == pytest.approx(2, rel=0.002)
