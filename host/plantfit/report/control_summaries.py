@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from plantfit.control.controller import Controller
 from plantfit.control.margins import Margins
-from plantfit.control.metrics import StepMetrics
+from plantfit.control.metrics import BAND, StepMetrics
 from plantfit.records.record import Finding, Record
 from plantfit.report.judging import Verdict, judge
 from plantfit.report.model_summaries import stream_findings
@@ -18,17 +18,13 @@ _SLOWER, _MORE_OVERSHOOT = 1.5, 5.0
 
 def controller_summary(controller: Controller) -> Summary:
     asked, step, model = controller.specification, controller.predicted, controller.model
-    drive, output, findings = model.input.unit, model.output.unit, []
-    peaks = {i: m.sensitivity_peak for i, m in enumerate(controller.margins, 1) if m and m.stable}
+    drive, output, findings = model.input.unit, model.output.unit, _thin_margins(controller)
+    peaks = [m.sensitivity_peak for m in controller.margins if m and m.stable]
     verdict = (
         f"On its model, a step of {amount(asked.step, output)} settles in {_time(step.settling)} "
         f"with {step.overshoot:.1f}% overshoot. "
-        f"The largest sensitivity peak is {amount(max(peaks.values(), default=None))}."
+        f"The largest sensitivity peak is {amount(max(peaks, default=None))}."
     )
-    if thin := [str(region) for region, peak in peaks.items() if peak > _SAFE_PEAK]:
-        where = f" in region {', '.join(thin)}" * (len(model.regions) > 1)
-        message = f"The sensitivity peak is above {_SAFE_PEAK:g}{where}, so the loop may ring."
-        findings.append(Finding("margins", message, "If it does, design with a lower --feedback."))
     design = [
         ["settling asked", _time(asked.settling)],
         ["overshoot asked", f"{asked.overshoot:.2g}%"],
@@ -62,7 +58,9 @@ def run_summary(run: Record) -> Summary:
     held = [
         step
         for step, (start, end) in zip(found.steps, ends, strict=True)
-        if found.asked_settling_s and end - start > _SLOWER * found.asked_settling_s
+        if found.asked_settling_s
+        and end - start > _SLOWER * found.asked_settling_s
+        and BAND * abs(step.target - step.start) > (run.info.get("resolution") or 0)
     ]
     missed = [step for step in held if not as_designed(step, found)]
     if held:
@@ -82,6 +80,23 @@ def as_designed(step: StepMetrics, verdict: Verdict) -> bool:
         and step.settling <= _SLOWER * (verdict.asked_settling_s or step.settling)
         and step.overshoot <= (verdict.asked_overshoot or 0) + _MORE_OVERSHOOT
     )
+
+
+def _thin_margins(controller: Controller) -> list[Finding]:
+    thin = {
+        str(region): margins
+        for region, margins in enumerate(controller.margins, 1)
+        if margins and margins.stable and margins.sensitivity_peak > _SAFE_PEAK
+    }
+    where = f" in region {', '.join(thin)}" * (len(controller.margins) > 1)
+    message = f"The sensitivity peak is above {_SAFE_PEAK:g}{where}, so the loop may ring."
+    advice = "If it does, design with a lower --feedback."
+    if all(
+        (m.crossover or 0) * controller.period < controller.feedback.bandwidth / 2
+        for m in thin.values()
+    ):
+        advice = "The drive does little there, as under friction: watch for slow hunting."
+    return [Finding("margins", message, advice)] if thin else []
 
 
 def _miss(step: StepMetrics, verdict: Verdict, largest: float | None) -> Finding:

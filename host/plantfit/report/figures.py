@@ -46,7 +46,7 @@ class SweepPoint(Protocol):
 def demo_figure(
     record: Record, model: Model, run: Record, pid_run: Record | None = None, title: str = ""
 ) -> Figure:
-    """The identification, and below it the control run against a PID's run of the same task."""
+    """The identification, and below it the control run against an equal-feedback PID's."""
     fit, count = model.evidence.fit_percent, len(model.regions)
     found = "a linear model" if count == 1 else f"a model of {count} regions"
     outputs = [
@@ -74,7 +74,7 @@ def demo_figure(
     verdict = "the plant follows the reference model"
     if scores[0] > 1.5 * scores[-1] > 0:
         ratio = scores[0] / scores[-1]
-        verdict = f"{ratio:.{int(ratio < 10)}f} times less tracking error than a PID"
+        verdict = f"{ratio:.{int(ratio < 10)}f} times less tracking error than a PID with the same feedback"
     panels = [Panel(run.output.label, outputs, 1.8), Panel(error_label(run.output), errors, 1.3)]
     return draw([identification, Chart(f"Control: {verdict}", TIME, panels, wide=True)], title)
 

@@ -100,6 +100,20 @@ def test_a_fault_lost_samples_and_a_missed_step_are_said(run):
     assert sluggish.level == "check" and "never settles" in sluggish.findings[0].message
 
 
+def test_a_step_too_small_for_the_sensor_to_judge_is_no_miss(run):
+    coarse = replace(run, y=np.round(run.y / 0.07) * 0.07, info=run.info | {"resolution": 0.07})
+    assert summary_of(coarse).level == "good"
+    assert summary_of(replace(coarse, info=run.info)).level == "check"
+
+
+def test_thin_margins_get_the_advice_that_suits_their_cause(controller):
+    for share, advice in ((1.0, "lower --feedback"), (0.1, "hunting")):
+        crossover = share * controller.summary()["feedback_rad_s"]
+        thin = replace(controller.margins[0], sensitivity_peak=2.5, crossover=crossover)
+        summary = summary_of(replace(controller, margins=(thin,)))
+        assert summary.level == "check" and advice in summary.findings[0].advice
+
+
 def test_a_model_that_runs_away_is_a_problem(record):
     unstable = plantfit.from_discrete([0, 1], [1, -1.5], 1.0)
     assert summary_of(record, unstable).level == "bad"

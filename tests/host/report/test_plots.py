@@ -130,7 +130,7 @@ def test_the_demo_compares_with_the_pid(record, model, run):
     ours, theirs = (replace(run, y=run.extras["reference"] + miss) for miss in (0.001, 0.025))
     said = words(demo_figure(record, model, ours, theirs, "Demo"))
     assert {"Demo", "PID: 0.025 K RMS", "plantfit: 0.001 K RMS"} <= set(said)
-    assert "Control: 25 times less tracking error than a PID" in said
+    assert "Control: 25 times less tracking error than a PID with the same feedback" in said
     assert not any("times less" in text for text in words(demo_figure(record, model, theirs, ours)))
 
 
