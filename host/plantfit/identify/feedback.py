@@ -47,7 +47,8 @@ def reacts_at_once(records: Sequence[Record]) -> bool:
     found = _dependence(u, y, 6)
     if _plays_on_its_own(u, found):
         return False
-    return found.slope < 0 and 1e-9 * u.var() < found.given_past > 2 * found.given_present
+    telling = found.given_past > (1.2 + 30 / len(u)) * found.given_present
+    return bool(found.slope < 0 and telling and found.given_past > 1e-9 * u.var())
 
 
 def answers_the_noise(u: Floats, residual: Floats) -> bool:
