@@ -94,6 +94,7 @@ class Server:
         elif kind == messages.START:
             station.start(self._uploaded(payload))
             self._telemetry.follow(tag, 0)
+            self._telemetry.on = not station.plan["standalone"]
         elif kind == messages.SWAP:
             station.swap(self._uploaded(payload))
         elif kind == messages.SET:

@@ -59,6 +59,6 @@ class Decoder:
                 end = HEAD + length
                 if crc32(held[:end]) == struct.unpack_from("<I", held, end)[0]:
                     self.held = held[end + TAIL :]
-                    self.needed = 1
+                    self.needed = max(1, HEAD + TAIL - len(self.held))
                     return kind, tag, held[HEAD:end]
             self.skip()

@@ -13,7 +13,7 @@ from plantfit.emulator.wiring import Wiring
 from plantfit.rigs.rig import Rig
 from plantfit.viper import Firmware, micropython_module
 
-_BLOCKED_WRITE_US = 500_000
+_BLOCKED_WRITE_MS = 500
 _FREE_BYTES = 200_000
 
 
@@ -152,8 +152,10 @@ class Emulator:
 
     def _write(self, data: bytes) -> int:
         self.chip.require_power()
-        if len(self.outgoing) + len(data) > self._capacity:
-            self._wait(_BLOCKED_WRITE_US, False)
+        for _ in range(_BLOCKED_WRITE_MS):
+            if len(self.outgoing) + len(data) <= self._capacity:
+                break
+            self._wait(1000, False)
         taken = data[: max(0, self._capacity - len(self.outgoing))]
         self.outgoing += taken
         return len(taken)

@@ -30,6 +30,10 @@ class Plant:
     noise: float = 0.0
     rig: str = "generic"
 
+    def __post_init__(self) -> None:
+        if not (self.step > 0 and self.dead_time >= 0 and self.noise >= 0):
+            raise PlantfitError("A plant's time constants must be positive, and its noise too.")
+
     def states(self, u: ArrayLike, period: float) -> Floats:
         """The exact state at each sample, one row a sample, with u[k] held for one period."""
         motion, rows = Motion(self), []

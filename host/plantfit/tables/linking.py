@@ -62,7 +62,8 @@ def link(table: Table, rig: Rig, plan: Plan) -> Table:
     _check(table, rig, plan, period)
     program, slots = Program(period), table.ports
     ports = {name: Signal(name, slot.origin, slot.high) for name, slot in slots.items()}
-    raw = Signal("raw", 0, (1 << rig.raw_bits) - 1)
+    lowest = 0 if rig.motion == "level" else -(1 << rig.raw_bits - 1)
+    raw = Signal("raw", lowest, lowest + (1 << rig.raw_bits) - 1)
     level = _level_signal(rig)
     low, high = rig.allowed(period)
     margin = 2 * slots["measured"].scale
@@ -89,7 +90,7 @@ def link(table: Table, rig: Rig, plan: Plan) -> Table:
     program.set({level: (applied - rig.drive.range[0]) / rig.drive.per_level + 0.5})
 
     header = table.words(0, 4 * table.description["signals"])
-    assembler = Assembler(header, lambda target: target is reading and rig.motion == "position")
+    assembler = Assembler(header, lambda target: target is reading and rig.motion != "level")
     for name, signal in ports.items():
         assembler.slots[signal] = slots[name]
     assembler.slots.pin(raw, Slot.of(raw, layout.RAW))
@@ -134,7 +135,7 @@ def _level_signal(rig: Rig) -> Signal:
 def _sensor_rows(rig: Rig, raw: Signal, reading: Signal, period: float) -> Any:
     sensor = rig.sensor
     if isinstance(sensor, parts.Encoder):
-        return {reading: (raw - (1 << rig.raw_bits - 1)) * sensor.per_count(period)}
+        return {reading: raw * sensor.per_count(period)}
     per_volt = sensor.oversample * parts.TOP / parts.ADC_VOLTS
 
     def search(points: list[tuple[float, float]]) -> Any:

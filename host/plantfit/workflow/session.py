@@ -167,7 +167,10 @@ class Session:
 
     def _record(self) -> Record:
         info = self._info | self._outcome()
-        return gathered(list(self._chunks), self.columns, self.period, self._rig, info)
+        # Samples lost at either end of the run keep their place too.
+        nothing = self.recent(0)[:0]
+        chunks = [(max(0, self.count - MOST_KEPT), nothing), *self._chunks, (self.count, nothing)]
+        return gathered(chunks, self.columns, self.period, self._rig, info)
 
 
 def _channels(rig: Rig) -> tuple[Channel, Channel]:
@@ -195,7 +198,8 @@ def gathered(
     info: Mapping[str, Any],
 ) -> Record:
     """A stream's chunks as one record, with NaN where samples were lost."""
-    start, end = (chunks[0][0], chunks[-1][0] + len(chunks[-1][1])) if chunks else (0, 0)
+    start = min((first for first, _ in chunks), default=0)
+    end = max((first + len(rows) for first, rows in chunks), default=0)
     values = np.full((end - start, len(columns)), np.nan)
     for first, rows in chunks:
         values[first - start : first - start + len(rows)] = rows
