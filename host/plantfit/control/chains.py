@@ -11,7 +11,7 @@ from numpy.polynomial import polynomial
 from plantfit.blocks.affine import Affine, Expression, Signal, affine, dot
 from plantfit.blocks.program import Program
 from plantfit.control.specification import Range, span, widened
-from plantfit.control.transfer import Transfer, continuous, roots
+from plantfit.control.transfer import Transfer, coefficients, continuous, roots
 
 _NEGLIGIBLE = 1e-9
 
@@ -55,10 +55,10 @@ class Filter:
         return advanced(self.states, pull(self._poly, self.states, self._source - self.states[0]))
 
     def output(self, numerator: Sequence[float]) -> Affine:
-        direct, rest = polynomial.polydiv(numerator, self._poly)
+        direct, rest = map(coefficients, polynomial.polydiv(numerator, self._poly))
         total = self._source * direct[0]
         if self.states:
-            total += dot(rest / self._poly[0], self.states[: len(rest)])
+            total += dot(rest, self.states[: len(rest)]) / self._poly[0]
         return total
 
 

@@ -119,7 +119,7 @@ class Controller:
 
 def _margins_text(margins: Margins | None) -> str:
     if margins is None:
-        return "the drive has no effect here"
+        return "the drive has little or no effect here"
     if not margins.stable:
         return "unstable if held, but only passed through"
     gain = "-" if margins.gain is None else f"x {margins.gain:.3g}"

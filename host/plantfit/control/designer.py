@@ -30,7 +30,8 @@ _OVER_BY = 1.0
 _LONGEST_SETTLING = 200_000
 _SHORTEST_DEFAULT = 20.0
 _DRIVE_NOISE = 0.01  # Of the drive's span
-_FEEDBACK_LEAD = 12.0  # Bandwidth times settling time: about twice the response's own speed
+_OUTPUT_NOISE = 0.0025  # Of the step
+_FEEDBACK_LEAD = (4.0, 12.0)  # Bandwidth times settling time; the response's own is about 6
 _LEADS = (4.0, 2.0, 1.0)  # Of the largest step that saturates nothing
 
 
@@ -93,10 +94,23 @@ class Designer:
     def _last_resort(self) -> str:
         if self.asked.feedback is not None:
             return "Leave the feedback's bandwidth to the design."
+        if self._reversed_regions():
+            return (
+                f"In the model's region {self._reversed_regions()[0]} the drive acts the other way "
+                "round. Record more in that region, or fit with the linear method."
+            )
         return (
             "Slower designs do no better. Try wider limits or a smaller step, or record and fit "
             "again round the outputs at which the plant is to work."
         )
+
+    def _reversed_regions(self) -> list[int]:
+        return [
+            number
+            for number, region in enumerate(self.regions, 1)
+            if region.plant and region.lasting
+            if region.plant.numerator[0] * self.plant.numerator[0] < 0
+        ]
 
     @cached_property
     def _natural_settling(self) -> float:
@@ -116,7 +130,7 @@ class Designer:
 
     def _first_from(self, settling: float) -> Controller | str:
         """The first of ever slower designs that holds, or what was in the quickest one's way."""
-        reasons = []
+        reasons: list[str] = []
         for slower in (1, 1.2, 1.5, 2, 3, 4.5, 7):
             asked = replace(self.asked, settling=_round_up(settling * slower), reference=None)
             if reasons and asked.settling > _LONGEST_SETTLING * self.period:
@@ -146,7 +160,10 @@ class Designer:
         if response is None:
             delay = time_text(self.model.delay * self.period)
             return f"the plant's zeros and its delay of {delay} allow no response that quick"
-        feedback = self._feedback(min(FASTEST, _FEEDBACK_LEAD / (ticks - self.plant.lag)))
+        # Feedback passes the sensor's noise to the output, by the root of its bandwidth.
+        quiet = (_OUTPUT_NOISE * self.good_step / self.noise) ** 2
+        bandwidth = np.clip(quiet, *np.divide(_FEEDBACK_LEAD, ticks - self.plant.lag))
+        feedback = self._feedback(min(FASTEST, float(bandwidth)))
         if feedback is None:
             return "no feedback of the bandwidth that it takes is safely stable in every region"
         largest = self._largest_step(response, ticks)

@@ -71,10 +71,11 @@ def invert(model: Model, limits: tuple[float, float]) -> tuple[Inverse, list[Loc
     base = _Base(model, survey.typical_region(model, visited))
     points = np.vstack([visited, survey.near_splits(model, visited)])
     spread = visited.std(axis=0)
-    curve = _input_curve(base, visited, limits)
+    shape = _on_states(model.tree, spread)
+    curve = _input_curve(base, visited, limits, alone=shape is None)
     drive = points[:, -1] if curve is None else curve(points[:, -1])
     known = np.column_stack([points[:, :-1], base.effort(points), np.ones(len(points))])
-    tree = _fitted(_on_states(model.tree, spread), known, drive)
+    tree = np.eye(model.states + 2)[-2] if shape is None else _fitted(shape, known, drive)
     tree = _bumpless(tree, tree, known, 0.002 * (limits[1] - limits[0]))
 
     gains = np.array([leaf[-2] for leaf in leaves(tree)])
@@ -95,7 +96,8 @@ def invert(model: Model, limits: tuple[float, float]) -> tuple[Inverse, list[Loc
         if curve is not None:
             slope = min(slope, float(base.to_input @ slopes[:, -1]))
         plant = flat_form(slopes[:, :-1], slopes[:, -1] * gain, model.C, model.input_lag)[0]
-        acts = weights.max() > 0 and slope > 5 * _LEAST_SLOPE and plant.numerator[0] != 0
+        strength = abs(plant.numerator[0] / base.plant.numerator[0])
+        acts = weights.max() > 0 and slope > 5 * _LEAST_SLOPE and strength > _LEAST_SLOPE
         lasting = at_rest.max() > 0.5 or moving.mean() > 0.05
         found.append(Local(plant if acts else None, bool(lasting)))
     return inverse, found
@@ -145,7 +147,7 @@ class _Base:
     def resting(self, inverse: Inverse, visited: Floats) -> Floats:
         """Points at which the controller holds the outputs that were visited."""
         outputs = np.quantile(visited[:, :-1] @ self.model.C + self.model.d, np.arange(1, 20) / 20)
-        points = self.rest + np.outer(outputs, self.basis[:, 0])
+        points: Floats = self.rest + np.outer(outputs, self.basis[:, 0])
         holds = np.array([inverse.at_rest(output)[0] for output in outputs])
         points[:, -1] = holds if inverse.curve is None else inverse.curve.inverse()(holds)
         return points
@@ -156,8 +158,14 @@ def _on_drive(split: Split[Any, Any], spread: Floats) -> bool:
     return bool(parts[-1] > np.linalg.norm(parts[:-1]))
 
 
-def _input_curve(base: _Base, visited: Floats, limits: tuple[float, float]) -> Curve | None:
-    """The drive's mean effect, made to rise everywhere so that it has an inverse."""
+def _input_curve(
+    base: _Base, visited: Floats, limits: tuple[float, float], alone: bool
+) -> Curve | None:
+    """The drive's effect, made to rise everywhere so that it has an inverse.
+
+    A curve that is `alone` must get every steady state right. Beside splits on the states, it is
+    the mean over them.
+    """
     spread = visited.std(axis=0)
     on_drive = [split for split in splits(base.model.tree) if _on_drive(split, spread)]
     if not on_drive:
@@ -166,9 +174,18 @@ def _input_curve(base: _Base, visited: Floats, limits: tuple[float, float]) -> C
         (s.threshold + side * s.width) / s.on[-1] for s in on_drive for side in (-0.5, 0.0, 0.5)
     ]
     u = np.unique(np.clip(np.append(np.linspace(*limits, 200), knots), *limits).round(12))
-    states = visited[::8, :-1]
-    effect = np.array([base.effort(np.insert(states, len(spread) - 1, v, 1)).mean() for v in u])
-    effect = isotonic_regression(effect - _LEAST_SLOPE * u).x + _LEAST_SLOPE * u
+    if alone:
+        effect = base.effort(survey.settled(base.model, u))
+    else:
+        states = visited[::8, :-1]
+        effect = np.array([base.effort(np.insert(states, len(spread) - 1, v, 1)).mean() for v in u])
+    effect = isotonic_regression(effect).x
+    # A flat stretch gets a slope, but so little that it adds under 1% to the whole effect.
+    flat = np.diff(u)[np.diff(effect) < _LEAST_SLOPE * np.diff(u)].sum()
+    least = min(_LEAST_SLOPE, 0.01 * np.ptp(effect) / flat) if flat else 0.0
+    effect = isotonic_regression(effect - least * u).x + least * u
+    if not np.ptp(effect):
+        raise DesignError("Within these limits the drive has no effect. Widen the limits.")
     return Curve.through(u, effect, 0.002 * float(np.ptp(effect)))
 
 

@@ -26,6 +26,8 @@ from plantfit.models.tree import Split, leaves, mapped
 if TYPE_CHECKING:
     from plantfit.control.controller import Controller
 
+_HALF_A_COUNT = 1.8  # In standard deviations of a reading's rounding error
+
 
 def control_program(controller: "Controller") -> Program:
     law = _Law(controller)
@@ -81,6 +83,10 @@ class _Law:
         numerator = np.divide(self.plant.numerator, self.plant.numerator[0])
         output = dot(numerator, self.states[: len(numerator)])
         error = ports.publish("prediction", lean(output, span(ports.outputs))) - ports.measured
+        if self.inverse.curve and self.controller.extent.reach is None:
+            # Or a setpoint between two counts would keep the drive hunting across its dead zone.
+            grain = _HALF_A_COUNT * (self.controller.model.evidence.noise or 0.0)
+            error -= program.let("within a count", error, (-grain, grain)) if grain else 0.0
         gap = self.reference.output(response.command) - self.states[0]
         program.set({self.feedback.error: error, self.gap: gap})
         program.set({self.push: self.steering})

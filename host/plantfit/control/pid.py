@@ -1,6 +1,7 @@
 """A PID with the same ports, to compare a model-based controller with."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +16,6 @@ from plantfit.control.transfer import Transfer, coefficients
 from plantfit.errors import DesignError
 from plantfit.models.tree import Split
 from plantfit.records.record import Record
-
-_AT_REST = 1e-3
 
 
 @dataclass(frozen=True)
@@ -37,11 +36,15 @@ class Pid:
 
 @dataclass(frozen=True)
 class Feedforward:
-    """ks sign(v) + kv v + ka a, at the reference model's speed and acceleration."""
+    """ks sign(v) + kv v + ka a, at the reference model's speed and acceleration.
+
+    The sign fades below the speed `rest`, since a reference model never quite stops.
+    """
 
     ks: float
     kv: float
     ka: float
+    rest: float
 
 
 def matching_pid(controller: Controller) -> Pid:
@@ -54,13 +57,14 @@ def matching_pid(controller: Controller) -> Pid:
     poles = np.append(np.geomspace(controller.feedback.bandwidth / 2, 0.99, 30), law.denominator[1])
     found = []
     for time in -period / np.log1p(-poles[(poles > 0) & (poles < 1)]):
-        terms = [Pid(*unit, time).law(period).response(grid) * weight for unit in np.eye(3)]
+        terms = [Pid(p, i, d, time).law(period).response(grid) * weight for p, i, d in np.eye(3)]
         system, target = np.column_stack(terms), np.append(wanted.real, wanted.imag)
         gains = np.linalg.lstsq(np.vstack([system.real, system.imag]), target)[0]
         found.append((float(np.linalg.norm(system @ gains - wanted)), gains, float(time)))
     for share in 0.8 ** np.arange(30):
         for _, gains, time in sorted(found, key=lambda entry: entry[0]):
-            pid = Pid(*coefficients(gains * share), time)  # type: ignore[call-arg]
+            kp, ki, kd = coefficients(gains * share)
+            pid = Pid(kp, ki, kd, time)
             loop = Loop(plant, pid.law(period), grid)
             if loop.stable and loop.peak <= 1.25 * own.peak:
                 return pid
@@ -75,9 +79,13 @@ def fitted_feedforward(record: Record, window: int = 10) -> Feedforward:
     triangle = np.convolve(np.convolve(np.ones(window), np.ones(window)), [0.5, 0.5]) / window**2
     drive = np.convolve(record.u[:-1], triangle, mode="valid")
     speed, acceleration = (before + after) / (2 * time), (after - before) / time**2
-    moving = (before * after > 0) & np.isfinite(drive)
-    system = np.column_stack([np.sign(speed), speed, acceleration])[moving]
-    return Feedforward(*coefficients(np.linalg.lstsq(system, drive[moving])[0]))
+    known, fits = np.isfinite(drive + acceleration), []
+    for rest in abs(speed[known]).max() * np.geomspace(1e-4, 0.1, 40):
+        system = np.column_stack([np.clip(speed / rest, -1, 1), speed, acceleration])[known]
+        ks, kv, ka = gains = np.linalg.lstsq(system, drive[known])[0]
+        miss = float(np.linalg.norm(system @ gains - drive[known]))
+        fits.append((miss, Feedforward(float(ks), float(kv), float(ka), float(rest))))
+    return min(fits, key=lambda fit: fit[0])[1]
 
 
 def pid_program(
@@ -98,7 +106,7 @@ def pid_program(
     sign = np.sign(law.numerator[0])
     free, held = ports.advancing, {**ports.advancing, feedback.integral: feedback.integral}
     at_top, at_bottom = (Split(feedback.error * s, 0.0, 0.0, free, held) for s in (sign, -sign))
-    later = Split(cut, -1e-4, 0.0, at_top, Split(cut, 1e-4, 0.0, free, at_bottom))
+    later: Any = Split(cut, -1e-4, 0.0, at_top, Split(cut, 1e-4, 0.0, free, at_bottom))
     first = {**ports.starting, feedback.integral: ports.drive}
     program.set(Split(ports.started, 0.5, 0.0, first, later))
     reference = ports.publish("reference", model.output(shape.numerator))
@@ -110,8 +118,7 @@ def pid_program(
             raise DesignError("Feedforward of acceleration needs a reference of second order.")
         speed = model.output((0.0, shape.denominator[0] / period))
         acceleration = model.output((0.0, 0.0, shape.denominator[0] / period**2))
-        rest = _AT_REST * asked.step / asked.settling
-        direction = program.let("direction", speed / rest, (-1.0, 1.0))
+        direction = program.let("direction", speed / feedforward.rest, (-1.0, 1.0))
         ahead = direction * feedforward.ks + (speed + acceleration * (period / 2)) * feedforward.kv
         ahead += acceleration * feedforward.ka
     program.set({wanted: feedback.effort + ahead})

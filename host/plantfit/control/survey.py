@@ -11,6 +11,7 @@ from plantfit.models.model import Model, Region
 from plantfit.models.tree import Split, mapped, splits
 
 _HOLDS = 400
+_STAIR = 1000
 _POINTS_A_SPLIT = 40
 
 
@@ -45,19 +46,32 @@ def strictly_proper(model: Model) -> Model:
 
 def visited(model: Model) -> Floats:
     """Points (x, u), one a row, from a run with holds of all lengths and sizes."""
-    from plantfit.models.simulation import trajectory
-
     rng = np.random.default_rng(0)
     low, high = model.input_range
     levels = (low + high + (high - low) * rng.uniform(-1, 1, _HOLDS)) / 2
     holds = np.geomspace(2, 2000, _HOLDS).astype(int)
     rng.shuffle(holds)
-    u = np.repeat(levels, holds)
-    bounds = model.state_limits if model.state_range is None else model.state_range
-    states = trajectory(replace(model, input_lag=0, state_limits=bounds), u)
     ends = np.cumsum(holds)
-    points = np.column_stack([states, u])[np.append(ends - 1, ends - holds)]
-    return points[np.isfinite(points).all(axis=1)]
+    points = _run(model, np.repeat(levels, holds), 0.0)[np.append(ends - 1, ends - holds)]
+    finite: Floats = points[np.isfinite(points).all(axis=1)]
+    return finite
+
+
+def settled(model: Model, levels: Floats) -> Floats:
+    """The point that each of these rising inputs leads to, on a slow staircase."""
+    points = _run(model, np.repeat(np.append([levels[0]] * 10, levels), _STAIR), 2.0)
+    return np.nan_to_num(points[11 * _STAIR - 1 :: _STAIR])
+
+
+def _run(model: Model, u: Floats, room: float) -> Floats:
+    """Points from a run that stays within the data's states, and `room` times as much again."""
+    from plantfit.models.simulation import trajectory
+
+    bounds = model.state_limits
+    if model.state_range is not None:
+        wider = model.state_range + np.outer(np.ptp(model.state_range, axis=1), [-room, room])
+        bounds = wider if bounds is None else np.clip(wider, *bounds.T[:, :, None])
+    return np.column_stack([trajectory(replace(model, input_lag=0, state_limits=bounds), u), u])
 
 
 def near_splits(model: Model, points: Floats) -> Floats:

@@ -94,7 +94,8 @@ def continuous(deltas: ArrayLike) -> Complexes:
 
 
 def sampled(rates: ArrayLike) -> Complexes:
-    return np.expm1(np.asarray(rates, dtype=complex))
+    deltas: Complexes = np.expm1(np.asarray(rates, dtype=complex))
+    return deltas
 
 
 def damping(deltas: ArrayLike) -> Floats:

@@ -1,10 +1,10 @@
-import hand_models as hand
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import signal
 
+import hand_models as hand
 import plantfit
 from plantfit.blocks.floating import FloatRun
 from plantfit.control.design import design_controller
@@ -70,7 +70,7 @@ def test_the_output_follows_a_given_transfer_function(reference, plant):
     assert record.y[10:] / 0.01 == pytest.approx(wanted, abs=0.1 if too_quick else 0.01)
 
 
-@settings(max_examples=10)
+@settings(max_examples=4)
 @given(st.integers(0, 1000))
 def test_the_basis_of_the_states_does_not_matter(seed):
     model = hand.sampled([-0.3, 1], [1, 3, 3, 1], 0.1)

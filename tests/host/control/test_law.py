@@ -1,9 +1,9 @@
 """The running law, on the board's kernel."""
 
-import hand_models as hand
 import numpy as np
 import pytest
 
+import hand_models as hand
 import plantfit
 from plantfit.control.metrics import step_metrics, tracking_rmse
 from plantfit.control.simulation import simulate_loop
