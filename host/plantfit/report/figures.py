@@ -74,7 +74,8 @@ def demo_figure(
     verdict = "the plant follows the reference model"
     if scores[0] > 1.5 * scores[-1] > 0:
         ratio = scores[0] / scores[-1]
-        verdict = f"{ratio:.{int(ratio < 10)}f} times less tracking error than a PID with the same feedback"
+        times = f"{ratio:.{int(ratio < 10)}f} times"
+        verdict = f"{times} less tracking error than a PID with the same feedback"
     panels = [Panel(run.output.label, outputs, 1.8), Panel(error_label(run.output), errors, 1.3)]
     return draw([identification, Chart(f"Control: {verdict}", TIME, panels, wide=True)], title)
 
