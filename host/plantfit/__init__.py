@@ -25,6 +25,7 @@ _HOMES = {
     "workflow.checking": ["check"],
     "workflow.planning": ["plan_recording"],
     "workflow.sweeping": ["sweep", "stepped_sine"],
+    "report.figures": ["demo_figure", "response_figure", "sweep_figure"],
     "report.judging": ["judge"],
     "workflow.demonstration": ["demo"],
     "workflow.tuning": ["tune"],

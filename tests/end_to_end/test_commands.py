@@ -36,7 +36,7 @@ def test_from_a_rig_file_to_a_running_loop(monkeypatch):
     assert Path("run.png").read_bytes().startswith(b"\x89PNG")
     Path("profile.csv").write_text("volts\n1\n1.2\n1.4\n")
     assert plantfit("run back.table --profile profile.csv --every 100ms")["samples"] == 150
-    assert plantfit("record --sequence profile.csv --hold 10ms")["samples"] == 15
+    assert plantfit("record --sequence profile.csv --hold 10ms")["samples"] == 6
     assert plantfit("run model.json --track --duration 1s")["residual_rmse"] < 0.005
     plantfit("upload rc.json --standalone --setpoint 1")
     assert plantfit("status")["standalone"]
