@@ -14,6 +14,7 @@ from plantfit.records.record import Finding
 from plantfit.units import time_text
 
 POOR_FIT = 50.0
+EXAMINED = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,9 @@ def short_term_fit(run: Run) -> float:
 
 def residual_findings(model: Model, run: Run) -> list[Finding]:
     """The one best explanation of what the model leaves: nonlinearity, drift, or neither."""
+    run = replace(run, u=run.u[:EXAMINED], y=run.y[:EXAMINED], modelled=run.modelled[:EXAMINED])
+    if not np.abs(run.modelled).max() < 1e6 * np.abs(np.nan_to_num(run.y)).max():
+        return [Finding("diverges", "The model's free run grows without bound.", "Fit it again.")]
     residual, settled = run.residual, slice(min(model.input_lag, len(run.y) // 2), None)
     spread = float(np.nanstd(run.y))
     size = float(residual[settled].std()) / (spread or 1)

@@ -31,7 +31,8 @@ def validate(
     """Score a model's free run on data that it was not fitted to.
 
     The first `warm_up` outputs of each unbroken stretch set the initial state. By default they are
-    50 more than the delay, or a fiftieth of the stretch if that is more.
+    50 more than the delay, or a fiftieth of the stretch if that is more; only a few, if the output
+    does most of its moving there.
     """
     checked = as_records(records)
     for record in checked:
@@ -66,13 +67,20 @@ def runs_over(model: Model, record: Record, warm_up: int | None) -> list[tuple[i
     found = []
     for start, stop in runs(np.isfinite(record.u)):
         u, y = record.u[start:stop], record.y[start:stop]
-        usual = min(max(WARM_UP + model.input_lag, len(u) // 50), len(u) // 2)
-        given = min(usual if warm_up is None else warm_up, len(u))
+        given = _warm_up(model, y) if warm_up is None else min(warm_up, len(u))
         known = np.flatnonzero(np.isfinite(y))
         if len(known):
             given = max(given, int(known[0]) + 1)
             found.append((start, Run(u, y, model.simulate(u, y[:given]), given)))
     return found
+
+
+def _warm_up(model: Model, y: Floats) -> int:
+    usual = min(max(WARM_UP + model.input_lag, len(y) // 50), len(y) // 2)
+    rest, whole = (part[np.isfinite(part)] for part in (y[usual:], y))
+    # A step's whole transient could lie in the warm-up, and leave only noise to score.
+    keeps_the_motion = len(rest) and 2 * rest.std() > whole.std()
+    return usual if keeps_the_motion else min(usual, 2 * model.states)
 
 
 def _beyond_the_data(model: Model, records: Sequence[Record]) -> list[Finding]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from plantfit.identify.advice import period_findings
 from plantfit.identify.diagnosis import (
+    EXAMINED,
     POOR_FIT,
     experiment_findings,
     lost_sign,
@@ -20,8 +21,6 @@ from plantfit.identify.validation import runs_over
 from plantfit.models.model import Model, Region
 from plantfit.models.simulation import trajectory
 from plantfit.records.record import Finding, Record
-
-_EXAMINED = 50_000
 
 
 def with_ranges(model: Model, records: Sequence[Record], rescale: bool = False) -> Model:
@@ -69,7 +68,7 @@ def judged(model: Model, records: Sequence[Record]) -> Model:
         ),
         key=lambda found: found[2] - found[1],
     )
-    part = cut(record, start, min(stop, start + _EXAMINED))
+    part = cut(record, start, min(stop, start + EXAMINED))
     examined = runs_over(model, part, len(part) if linear else None)
     if not examined:
         return model
@@ -81,7 +80,7 @@ def judged(model: Model, records: Sequence[Record]) -> Model:
         findings += experiment_findings(model, run, (stop - start) * model.period)
         findings += period_findings(model)
     if poor:
-        unsigned = lost_sign(*longest_stretch(records, _EXAMINED))
+        unsigned = lost_sign(*longest_stretch(records, EXAMINED))
         message = (
             f"This model is poor: its free run fits {evidence.fit_percent or 0:.0f}% of held-out "
             "data. No controller will be designed on it."
@@ -119,14 +118,14 @@ def _state_ranges(
     """Where the states went in the records, or would go after a step of the input."""
     ends = []
     for record in records:
-        u, y = longest_stretch([record], _EXAMINED)
+        u, y = longest_stretch([record], EXAMINED)
         if len(u):
             states = trajectory(model, u, y[:2000])[min(model.input_lag + 10, len(u) // 2) :]
             ends += [states.min(axis=0), states.max(axis=0)]
     steps = [
         trajectory(
             model,
-            np.full(min(max(map(len, records)), _EXAMINED) + model.input_lag, u),
+            np.full(min(max(map(len, records)), EXAMINED) + model.input_lag, u),
             state=np.zeros(model.states),
         )
         for u in inputs
@@ -144,7 +143,7 @@ def _rough_ranges(
     outputs: tuple[float, float],
 ) -> np.ndarray:
     """The same with no simulation: each state follows from the change of the one before."""
-    region, (u, y) = model.regions[0], longest_stretch(records, _EXAMINED + model.input_lag)
+    region, (u, y) = model.regions[0], longest_stretch(records, EXAMINED + model.input_lag)
     v = u[: len(u) - model.input_lag]
     states = [y[model.input_lag :] - model.D * v]
     for i in range(model.states - 1):

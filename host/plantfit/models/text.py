@@ -25,12 +25,13 @@ def describe(model: Model) -> str:
         lines += [f"  {name:<22}{_value(q)}" for name, q in physical(model).items()]
     evidence = model.evidence
     if evidence.fit_percent is not None and evidence.rmse is not None:
-        lines += [
-            "",
-            f"Free-run fit on held-out data: {evidence.fit_percent:.1f}% "
-            f"(RMSE {evidence.rmse:.3g} {model.output.unit}".rstrip()
-            + ")",
-        ]
+        error = f"RMSE {evidence.rmse:.3g} {model.output.unit}".rstrip()
+        lines += ["", f"Free-run fit on held-out data: {evidence.fit_percent:.1f}% ({error})"]
+        short_term = evidence.details.get("short_term_fit_percent") or 0
+        if short_term > max(evidence.fit_percent + 20, 60):
+            lines.append(
+                f"The error is mostly slow: quicker changes are fitted to {short_term:.0f}%"
+            )
     return "\n".join([*lines, *finding_lines(evidence.findings)])
 
 

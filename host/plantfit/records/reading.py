@@ -58,7 +58,12 @@ def read(
     with _naming(path):
         table = _opened(Path(path), sheet)
         if is_recording(table):
-            return _from_recording(table, input, output)
+            record = _from_recording(table, input, output)
+            if step and abs(step / record.period - 1) > 0.02:
+                raise DataError(
+                    f"It was recorded at {time_text(record.period)}. Leave out --period."
+                )
+            return record
         if like:
             input, output = input or _same(table, like.input), output or _same(table, like.output)
         if not needs_output and output is None:

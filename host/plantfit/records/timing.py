@@ -62,6 +62,8 @@ def gridded(
     """
     findings = []
     if not (timed := np.isfinite(time)).all():
+        where = rows_text(np.asarray(rows)[~timed])
+        findings.append(Finding("missing", f"The time is missing in {where}. No fit uses that."))
         time, u, y, rows = time[timed], u[timed], y[timed], np.asarray(rows)[timed]
     if np.mean(np.diff(time) < 0) > 0.5:
         time, u, y, rows = time[::-1], u[::-1], y[::-1], rows[::-1]

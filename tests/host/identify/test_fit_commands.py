@@ -54,6 +54,16 @@ def test_mistakes_name_their_cause(line, cause):
     assert cause in run(line, 1)["error"]
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_diverging_model_is_scored_without_warnings():
+    log("one.csv")
+    found = plantfit.validate(
+        plantfit.from_discrete([0, 1], [1, -9], 1), plantfit.read("one.csv", period=1)
+    )
+    assert found.fit_percent < 0
+    assert [finding.code for finding in found.findings] == ["diverges"]
+
+
 def test_options_fix_the_structure():
     log("one.csv")
     fitted = run("fit one.csv --period 1 --method linear --order 2 --delay 3 --integrator")

@@ -30,7 +30,9 @@ def test_log_gives_a_stable_linear_model(data, name, options, least_fit, gains):
 
 
 def test_step_only(data):
-    model = plantfit.fit(plantfit.read(data / "logs/motor_step.csv"))
+    record = plantfit.read(data / "logs/motor_step.csv")
+    model = plantfit.fit(record)
+    assert plantfit.validate(model, record).fit_percent > 70
     assert model.physical()["time_constant"].value == pytest.approx(0.24, rel=0.05)
     assert model.gain() == pytest.approx(705 / 255, rel=0.03)
     assert "step-only" in codes(model)
