@@ -11,7 +11,7 @@ from plantfit.errors import BoardError
 from plantfit.flashing import copying, firmware
 from plantfit.flashing.interpreter import Installer, waiting_bootloader
 from plantfit.flashing.repl import Interpreter, NoRepl, forget_modules, identify, raw_repl
-from plantfit.rigs.rig import Rig, load_rig
+from plantfit.rigs.rig import Rig, find_rig
 from plantfit.storage import PathLike
 
 _FIRST_START_SECONDS = 20  # A new MicroPython formats its flash first.
@@ -56,13 +56,13 @@ def flash(
 
     `port` is a device, a pyserial URL, a UF2 drive's folder or "dfu:SERIAL"; a lone board is found
     without it. MicroPython comes from the file `image`, or else is the official download for
-    `board`, and is installed only if `confirm(question)` is true. `rig` is stored on the board.
+    `board`, and is installed only if `confirm(question)` is true. The board stores `rig`, or else
+    rig.toml if there is one.
     Any running loop is stopped, and a stored controller waits for the next reset.
     """
     if port and port.startswith("emulator:"):
         raise BoardError("An emulated board needs no flashing: it always has this firmware.")
-    if not isinstance(rig, Rig | None):
-        rig = load_rig(rig)
+    rig = find_rig(rig)
     installer = Installer(Path(image) if image else None, board, confirm, progress)
     port, installed = _with_micropython(port, installer)
     with raw_repl(port, _FIRST_START_SECONDS) as repl:

@@ -132,6 +132,13 @@ class Rig(Section, frozen=True, kw_only=True):
         return crc32(self.stored())
 
 
+def find_rig(rig: Rig | PathLike | None) -> Rig | None:
+    """The rig given, or else rig.toml in the current folder, if there is one."""
+    if rig is None:
+        return load_rig(DEFAULT_FILE) if Path(DEFAULT_FILE).is_file() else None
+    return rig if isinstance(rig, Rig) else load_rig(rig)
+
+
 def load_rig(path: PathLike) -> Rig:
     with Path(path).open("rb") as file:
         content = file.read(MAX_BYTES + 1)

@@ -18,7 +18,7 @@ def _ask(question: str) -> bool:
     "--port",
     help="A device, a pyserial URL, a UF2 drive or dfu:SERIAL. Default: the one board plugged in.",
 )
-@click.option("--rig", type=_FILE, help="A rig file to store on the board.")
+@click.option("--rig", type=_FILE, help="The rig to store on the board. Default: rig.toml.")
 @click.option("--board", help="Whose official MicroPython to download: pico-w, RPI_PICO2, ...")
 @click.option("--image", type=_FILE, help="MicroPython as a .uf2, .bin or .dfu file instead.")
 @click.option("-y", "--yes", is_flag=True, help="Install MicroPython without asking.")
