@@ -41,7 +41,6 @@ _HOMES = {
     "report.plots": ["plot"],
     "report.page": ["write_report"],
     "report.notebook": ["notebook_html"],
-    "report.figures": ["response_figure"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

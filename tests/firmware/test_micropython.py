@@ -64,7 +64,8 @@ def test_the_kernel_is_bit_identical_over_random_tables(on_micropython):
         expected.append(scope["checksums"](run, Memory(table.content), jobs[-1]))
     found = on_micropython(f"""{DRIVER}
 from plantfit_board.kernel import run
-print([checksums(run, bytearray(open("%d.table" % i, "rb").read()), ports) for i, ports in enumerate({jobs})])
+tables = [bytearray(open("%d.table" % seed, "rb").read()) for seed in range(40)]
+print([checksums(run, table, ports) for table, ports in zip(tables, {jobs})])
 """)
     assert found == expected and len(set(found)) == 40
 

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 
 import plantfit
@@ -111,10 +113,8 @@ def test_a_cut_at_each_byte_of_a_store_leaves_the_old_file_or_the_new():
                     raise Reset
 
             flash.powered = powered
-            try:
+            with suppress(Reset):
                 store.write("table", new)
-            except Reset:
-                pass
             flash.powered = lambda: None
             return bytes(store.read("table"))
 

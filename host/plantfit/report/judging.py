@@ -1,8 +1,10 @@
 """What a run achieved, beside what its design promised."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from plantfit.control.metrics import StepMetrics, step_metrics, tracking_rmse
 from plantfit.identify.statistics import white_level
@@ -22,6 +24,7 @@ class Verdict:
     residual_rmse: float | None = None
     asked_settling_s: float | None = None
     asked_overshoot: float | None = None
+    out_of_reach: str | None = None
 
     def __str__(self) -> str:
         lines = []
@@ -48,7 +51,7 @@ class Verdict:
             lines.append(
                 f"The plant differs from its model by {self.residual_rmse:.3g} {self.unit} RMS"
             )
-        return "\n".join(lines)
+        return "\n".join(filter(None, [*lines, self.out_of_reach]))
 
 
 def judge(run: Record) -> Verdict:
@@ -65,4 +68,16 @@ def judge(run: Record) -> Verdict:
         tracking_rmse(run.y, extras["prediction"]),
         asked.get("settling"),
         asked.get("overshoot"),
+        out_of_reach(extras.get("setpoint", ()), asked.get("reach")),
+    )
+
+
+def out_of_reach(setpoints: ArrayLike, reach: Sequence[float] | None) -> str | None:
+    """Names the first setpoint that the drive cannot hold."""
+    values = np.ravel(setpoints)
+    if reach is None or not (beyond := values[(values < reach[0]) | (values > reach[1])]).size:
+        return None
+    return (
+        f"The setpoint {beyond[0]:.4g} is out of reach: by the model, the drive's limits hold "
+        f"{reach[0]:.4g} to {reach[1]:.4g}."
     )

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 import serial
 
 from plantfit.device.board import Board, Status
 from plantfit.device.ports import find_port, open_port
-from plantfit.rigs.rig import DEFAULT_FILE, Rig, load_rig
+from plantfit.rigs.rig import Rig, find_rig
 from plantfit.storage import PathLike
 from plantfit_wire import messages
 
@@ -19,13 +18,6 @@ if TYPE_CHECKING:
 Where: TypeAlias = "Board | serial.SerialBase | Plant | str | None"
 RigLike: TypeAlias = Rig | PathLike | None
 _EMULATOR = "emulator:"
-
-
-def find_rig(rig: RigLike) -> Rig | None:
-    """The rig given, or else rig.toml in the current folder, if there is one."""
-    if rig is None:
-        return load_rig(DEFAULT_FILE) if Path(DEFAULT_FILE).is_file() else None
-    return rig if isinstance(rig, Rig) else load_rig(rig)
 
 
 def connect(port: Where = None, rig: RigLike = None, speed: float = 0) -> Board:

@@ -93,6 +93,12 @@ class Session:
     def finished(self) -> bool:
         return self._stream.finished
 
+    @property
+    def reach(self) -> list[float] | None:
+        """The outputs that the drive can hold, by the controller's model, where that is bounded."""
+        reach: list[float] | None = self._table.description.get("design", {}).get("reach")
+        return reach
+
     def recent(self, samples: int) -> Floats:
         """The last rows received, as `columns` names them."""
         taken, count = [np.empty((0, len(self.columns)))], 0

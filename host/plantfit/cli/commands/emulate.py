@@ -24,7 +24,7 @@ def emulate(plant: str, rig: Path | None, listen: int, fast: bool, reveal: bool)
     """
     import plantfit
     from plantfit.emulator.port import serve
-    from plantfit.workflow.connecting import find_rig
+    from plantfit.rigs.rig import find_rig
 
     if reveal:
         truth = plantfit.reveal(plant)

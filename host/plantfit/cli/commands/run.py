@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from plantfit.cli.boards import FILE, Listed, port_option, rig_option, to_the_end, unused
-from plantfit.cli.common import TIME, Outcome, command, say
+from plantfit.cli.common import TIME, Outcome, command
 from plantfit.errors import PlantfitError
 
 
@@ -49,8 +49,6 @@ def run(file: Path | None, port: str | None, rig: Path | None, **given: Any) -> 
         job, course = plantfit.run_model, {"duration": given["duration"]}
     open_ended = not any(given[key] for key in ("duration", "steps", "profile", "track"))
     with plantfit.connect(port, rig, speed=open_ended) as board:
-        if open_ended:
-            say("Running until Ctrl-C.")
         ending = to_the_end(
             lambda watch: job(board, file, out=path, watch=with_typing(watch), **course)
         )
