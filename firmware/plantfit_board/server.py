@@ -32,11 +32,10 @@ class Server:
         self._request: tuple[int, int, bytes] | None = None
         self._reply = b""
         self._heard = ticks_ms()
-        self._leaving = False
 
     def serve(self) -> None:
         station, telemetry, behind = self._station, self._telemetry, False
-        while not self._leaving:
+        while True:
             quick = station.running() and station.plan["service_often"]
             frame = self._console.receive(0 if behind else 10 if quick else 50)
             if frame:
@@ -112,8 +111,6 @@ class Server:
                 station.loop.stop()
         elif kind == messages.CLEAR:
             station.clear()
-        elif kind == messages.LEAVE:
-            self._leaving = True
         else:
             raise ValueError("unknown request")
         return None
@@ -170,7 +167,6 @@ def main(resume: bool = False) -> None:
         micropython.kbd_intr(-1)
         station.power_up(resume)
         Server(station).serve()
-        fault = 0
     except (KeyboardInterrupt, EOFError):
         fault = 0
     finally:

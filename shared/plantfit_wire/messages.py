@@ -16,7 +16,6 @@ SET = 42
 STOP = 43
 CLEAR = 44
 REPLAY = 45
-LEAVE = 46
 
 # With this tag a HELLO holds no control character, so it does no harm at a REPL.
 HELLO_TAG = 66
