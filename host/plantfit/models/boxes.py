@@ -92,6 +92,12 @@ def hull(areas: Sequence[Box]) -> Floats:
 def tree_of(areas: Sequence[Box], period: float) -> RegionTree:
     """The tree over boxes that fill their hull exactly. Errors name areas by number, from 1."""
     regions = [sampled(np.column_stack([a.A, a.B, a.b]), period, a.error) for a in areas]
+    for number, region in enumerate(regions, 1):
+        if not np.isfinite([region.A.sum(), region.B.sum(), region.b.sum()]).all():
+            raise DataError(
+                f"Area {number} grows past any number within one period. "
+                "Check its A, or shorten the period."
+            )
     bounds = np.array([area.bounds for area in areas])
     n = bounds.shape[1]
 
@@ -109,7 +115,7 @@ def tree_of(areas: Sequence[Box], period: float) -> RegionTree:
             sides = map(divide, halves(cell, state, edge), members)
             return Split(tuple(np.eye(n + 1)[state].tolist()), edge, 0.0, *sides)
         if len(inside) == 1:
-            return regions[inside[0]]
+            return regions[int(inside[0])]
         if not len(inside):
             raise DataError(
                 f"The table has a gap: no area covers {_where(cell)}. "

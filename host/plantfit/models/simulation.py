@@ -1,7 +1,7 @@
 """Free runs of a model, and the state that they start from."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from plantfit.arrays import Floats
 from plantfit.errors import DataError
@@ -38,6 +38,8 @@ def initial_state(model: Model, u: ArrayLike, y0: ArrayLike | None = None) -> Fl
 
 def lagged(u: Floats, lag: int, before: float) -> Floats:
     """`u` as it reaches the states, `lag` samples late."""
+    if not lag:
+        return u
     return np.concatenate([np.full(min(lag, len(u)), before), u[: max(len(u) - lag, 0)]])
 
 
@@ -82,20 +84,9 @@ def _column(values: ArrayLike | None, name: str) -> Floats:
 
 def _explaining_state(model: Model, v: Floats, y: Floats) -> Floats:
     """The most probable state, given that the input can only have put it in certain places."""
-    known = np.isfinite(y)
-    steady = equilibrium(model, output=float(y[known][0]))
+    steady = equilibrium(model, output=float(y[np.isfinite(y)][0]))
     spread = _reachable(model, steady.state, steady.input)
-    state = _most_probable(model, v, y, known, steady.state, spread)
-    late = known & (np.arange(len(y)) >= model.input_lag)
-    if model.input_lag and late.sum() > 2 * model.states:
-        # The first outputs answer inputs from before the log. Leave them out if that explains the
-        # rest far better, and does not take a start that is far from them.
-        other = _most_probable(model, v, y, late, steady.state, spread)
-        error, other_error = (np.abs(run(model, v, x)[0] - y) for x in (state, other))
-        better = np.linalg.norm(other_error[late]) < np.linalg.norm(error[late]) / 2
-        if better and other_error[known].max() < 2 * np.ptp(y[known]):
-            return other
-    return state
+    return _most_probable(model, v, y, steady.state, spread)
 
 
 def _reachable(model: Model, state: Floats, u: float) -> Floats:
@@ -108,7 +99,7 @@ def _reachable(model: Model, state: Floats, u: float) -> Floats:
     step /= 1.0001 * np.abs(np.linalg.eigvals(step)).max(initial=1.0)
     root = slopes[:, n:] * (np.ptp(model.input_range) or 1.0)
     for _ in range(12):
-        root = np.linalg.qr(np.hstack([root, step @ root]).T, mode="r").T
+        root = _narrowed(np.hstack([root, step @ root]))
         step = step @ step
     sizes = np.linalg.norm(root, axis=1)
     sizes[sizes == 0] = sizes.max(initial=0.0) or 1.0
@@ -117,16 +108,19 @@ def _reachable(model: Model, state: Floats, u: float) -> Floats:
     return np.hstack([root * (wanted / sizes)[:, None], np.diag(wanted) * 0.03])
 
 
-def _most_probable(
-    model: Model, v: Floats, y: Floats, used: NDArray[np.bool_], centre: Floats, spread: Floats
-) -> Floats:
+def _narrowed(root: Floats) -> Floats:
+    """A square root of the same covariance, with no more columns than rows."""
+    return np.asarray(np.linalg.qr(root.T, mode="r")).T
+
+
+def _most_probable(model: Model, v: Floats, y: Floats, centre: Floats, spread: Floats) -> Floats:
     """Gauss-Newton on state = centre + spread @ z, with z standard normal beforehand."""
-    spread = np.linalg.qr(spread.T, mode="r").T
+    spread = _narrowed(spread)
     linear = len(model.regions) == 1 and model.state_limits is None
     nudge = 1.0 if linear else 1e-6
 
     def misfit(z: Floats) -> Floats:
-        error: Floats = (y - run(model, v, centre + spread @ z)[0])[used]
+        error: Floats = (y - run(model, v, centre + spread @ z)[0])[np.isfinite(y)]
         return np.clip(np.nan_to_num(error, nan=1e100), -1e100, 1e100)
 
     z = np.zeros(model.states)

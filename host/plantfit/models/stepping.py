@@ -12,14 +12,58 @@ from plantfit.models.tree import Split
 
 Indices = NDArray[np.int64]
 
+_LONG = 20_000
+_STRIDE = 16
+
 
 def run(model: Model, v: Floats, start: Floats, keep_states: bool = False) -> tuple[Floats, Floats]:
     """Outputs and, if asked, states (one row a sample) for the lagged input `v`."""
+    if (
+        len(v) >= _LONG
+        and not keep_states
+        and len(model.regions) == 1
+        and model.state_limits is None
+    ):
+        return _run_in_strides(model, v, start), np.empty((0, model.states))
     y = np.empty(len(v))
     states = np.empty((len(v) if keep_states else 0, model.states))
-    v = np.require(v, np.float64, "CW")
+    v = np.require(v, np.float64, ["C", "W"])
     _run(*_flattened(model), v, np.append(start, (0.0, 1.0)), y, states)
     return y, states
+
+
+def _run_in_strides(model: Model, v: Floats, start: Floats) -> Floats:
+    """A linear model takes many samples in one step, which leaves most of the work to BLAS."""
+    (region,), n = model.regions, model.states
+    # Everything in a stride is linear in (its first state, its inputs, 1).
+    basis = np.eye(n + _STRIDE + 1)
+    change, outputs = np.zeros((n, len(basis))), []
+    for pulse in basis[n:-1]:
+        state = basis[:n] + change
+        outputs.append(model.C @ state + model.D * pulse + model.d * basis[-1])
+        change += region.A @ state + np.outer(region.B, pulse) + np.outer(region.b, basis[-1])
+    reading = np.array(outputs).T
+    whole = len(v) - len(v) % _STRIDE
+    y, inputs = np.empty(len(v)), v[:whole].reshape(-1, _STRIDE)
+    states = np.vstack([start, inputs @ change[:, n:-1].T + change[:, -1]])
+    with np.errstate(over="ignore", invalid="ignore"):
+        _accumulate(np.ascontiguousarray(change[:, :n]), states)
+        strides = np.matmul(inputs, reading[n:-1], out=y[:whole].reshape(-1, _STRIDE))
+        strides += states[:-1] @ reading[:n]
+        strides += reading[-1]
+    y[whole:] = run(model, v[whole:], states[-1])[0]
+    return y
+
+
+@njit(cache=True, fastmath={"contract", "reassoc"})
+def _accumulate(slopes: Floats, states: Floats) -> None:
+    """Adds to each row, which holds what the inputs do, the free motion from the row before."""
+    for k in range(1, len(states)):
+        for i in range(len(slopes)):
+            change = states[k, i]
+            for j in range(len(slopes)):
+                change += slopes[i, j] * states[k - 1, j]
+            states[k, i] = states[k - 1, i] + change
 
 
 @lru_cache(maxsize=8)

@@ -20,7 +20,7 @@ def general_frame(model: Model, data: Segments) -> Fit:
     u_centre, u_spread, y_centre, y_spread = data.units
     drift = region.b + region.B * u_centre
     centre = np.linalg.lstsq(region.A, -drift, rcond=1e-9)[0]
-    offset = model.C @ centre + model.D * u_centre + model.d - y_centre
+    offset = float(model.C @ centre) + model.D * u_centre + model.d - y_centre
     linear = np.vstack(
         [
             np.column_stack([region.A, region.B * u_spread, drift + region.A @ centre]),

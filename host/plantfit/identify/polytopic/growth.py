@@ -9,10 +9,23 @@ import numpy as np
 from plantfit.errors import FitError
 from plantfit.identify.polytopic.assembly import assembled
 from plantfit.identify.polytopic.finishing import evidence, free_run, polished
-from plantfit.identify.polytopic.frames import aligned, general_frame, lags_frame, mechanical_frame, with_lag
+from plantfit.identify.polytopic.frames import (
+    aligned,
+    general_frame,
+    lags_frame,
+    mechanical_frame,
+    with_lag,
+)
 from plantfit.identify.polytopic.refinement import Fit, refined, started
-from plantfit.identify.polytopic.search import Search, cost, held_out, parameter_price
+from plantfit.identify.polytopic.search import (
+    Search,
+    cost,
+    held_out,
+    independent_share,
+    parameter_price,
+)
 from plantfit.identify.polytopic.segments import Segments, Span, cut, unbroken, units_of
+from plantfit.identify.polytopic.surrogates import agreeing
 from plantfit.models.model import Model
 from plantfit.records.record import Record
 
@@ -28,7 +41,9 @@ _USUAL_SEGMENT = 2_000
 _LONGEST_SEGMENT = 30_000
 
 _CLEARLY_BETTER = 0.6  # A ratio of held-out mean squared errors.
+_NEARLY = 1.5
 _CONVINCING_PERCENT = 80
+_ONLY_NOISE = 0.5
 
 
 def grow(
@@ -101,7 +116,8 @@ class _Attempt:
         uncut = started(best.sketch, training)
         if not (best.sketch.terms and _clearly_better(uncut, rivals)):
             return None
-        model = self._finished(best, [self._cut(length), self._cut(4 * length)])
+        cuts = [self._cut(length), self._cut(4 * length)]
+        model = self._chosen(self._polished(best, cuts), best, cuts[-1])
         # From closed-loop data a linear model can learn the controller, which holds only briefly.
         lasts = self.error(model) < self.error(self.linear_model) / 2
         given = general_frame(self.linear_model, training)
@@ -113,16 +129,32 @@ class _Attempt:
         training = self._training(data)
         given = general_frame(self.linear_model, training)
         frames = [] if integrates else [refined(given, 10)]
-        # Little data leaves the linear model's order and delay in doubt, and searches cheap.
-        for order in (2, 3) if self.whole.samples < _FEW else (2,) if integrates else ():
-            frames.append(lags_frame(order, memory + self.linear_model.input_lag, training))
-        found = [self.search.grown(frame) for frame in frames if np.isfinite(frame.loss)]
-        found = [fit for fit in found if fit.sketch.terms and _clearly_better(fit, [given, *frames])]
+        # A linear model spends states and delay on mimicking nonlinearity, so plainer ones that fit
+        # nearly as well are starts too. Little data leaves more in doubt, and makes searches cheap.
+        few, least = self.whole.samples < _FEW, min(fit.loss for fit in [given, *frames])
+        for order in (1, 2, 3) if few else range(1, min(3, given.sketch.states + integrates)):
+            frame = lags_frame(order, memory + self.linear_model.input_lag, training)
+            if frame.loss < _NEARLY * least or (order > 1 and (few or integrates)):
+                frames.append(frame)
+        frames = sorted((f for f in frames if np.isfinite(f.loss)), key=lambda f: f.sketch.states)
+        found = []
+        for frame in frames:
+            fit = self.search.grown(frame)
+            if fit.sketch.terms and _clearly_better(fit, [given, *frames]):
+                found.append(fit)
+                if independent_share(fit) > _ONLY_NOISE:
+                    break
         if not found:
             return None
         price = min(map(parameter_price, found))
         best = min(found, key=lambda fit: cost(fit, price) + math.log(held_out(fit)))
-        model = self._finished(best, [data])
+        if few and len(found) > 1:
+            peers = [[fit, *polished(fit, [data])][-1] for fit in found]
+            own = peers[found.index(best)]
+            finals = [agreeing(own, peers, [held_out(fit) ** -0.5 for fit in found])]
+        else:
+            finals = self._polished(best, [data])
+        model = self._chosen(finals, best, data)
         return model if self.error(model) < self.error(self.linear_model) else None
 
     def error(self, model: Model) -> float:
@@ -132,15 +164,18 @@ class _Attempt:
         return cut(self.spans, length, self.whole.units)
 
     def _training(self, data: Segments) -> Segments:
-        block = min(max(span.samples for span in data.spans), self.whole.samples // 4)
+        block = min(max(span.samples for span in data.spans), self.whole.samples // 8)
         return replace(data, block=block).thinned(_SEARCHED)
 
-    def _finished(self, best: Fit, cuts: Sequence[Segments]) -> Model:
+    def _polished(self, best: Fit, cuts: Sequence[Segments]) -> list[Fit]:
         self.search.progress(f"Refining {best.sketch.regions} regions on all the data")
-        fits = [*polished(best, [data.thinned(_POLISHED) for data in cuts]), best]
-        models = [assembled(fit, self.linear_model) for fit in fits if self.search.affordable(fit)]
-        scored = evidence(best, cuts[-1].thinned(_POLISHED), self.linear_model)
-        return replace(min(models, key=self.error), evidence=scored)
+        return [*polished(best, [data.thinned(_POLISHED) for data in cuts]), best]
+
+    def _chosen(self, finals: Sequence[Fit], best: Fit, runs: Segments) -> Model:
+        """Of the refinements of `best`, the one that holds longest."""
+        allowed = [fit for fit in finals if self.search.affordable(fit)] or [best]
+        model = min((assembled(fit, self.linear_model) for fit in allowed), key=self.error)
+        return replace(model, evidence=evidence(best, runs.thinned(_POLISHED), self.linear_model))
 
 
 def _clearly_better(fit: Fit, rivals: Sequence[Fit]) -> bool:

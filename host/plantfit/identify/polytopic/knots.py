@@ -8,6 +8,7 @@ import numpy as np
 from plantfit.arrays import Floats
 from plantfit.identify.polytopic.refinement import Fit
 from plantfit.identify.polytopic.sketch import BULGES, ENTRY, FACTOR, KNOTS, ON, VALUES, Term
+from plantfit.identify.polytopic.widths import NARROWEST_END
 
 _MOST_PIECES = 24
 _SHARES = np.array([0.03, 0.12, 0.3, 0.5, 0.7, 0.88, 0.97])
@@ -38,7 +39,11 @@ def anchored(fit: Fit) -> Fit:
         if term.gate:
             low, high = min(low, inner[0] - 1), max(high, inner[1] + 1)
         inner = inner[(inner > low) & (inner < high)]
-        terms.append(term.with_knots(np.array([low, *inner, high])) if high > low and not term.roughness else term)
+        terms.append(
+            term.with_knots(np.array([low, *inner, high]))
+            if high > low and not term.roughness
+            else term
+        )
     return fit.with_sketch(replace(fit.sketch, terms=tuple(terms)))
 
 
@@ -63,7 +68,10 @@ def with_finer_curve(fit: Fit, term: Term, room: int, moves: int = 4) -> tuple[f
     total, finer = 0.0, term
     while options and len(chosen) < moves:
         costs = np.array(
-            [1 + (o.knot is not None and finer.curved[finer.piece_at(o.knot)]) for o in options]
+            [
+                1 + (o.knot is not None and finer.curved[finer.piece_at(np.array(o.knot))])
+                for o in options
+            ]
         )
         gains = gradient**2 / (np.abs(hessian.diagonal()) + floor)
         # A bend is one parameter and a knot two, and a bend carries further beyond the data.
@@ -92,11 +100,12 @@ def _grid(term: Term, z: Floats) -> Floats:
         narrow, wide = sorted((low - knot, high - knot), key=abs)
         places.append([knot - narrow * n for n in (0.7, 2, 5, 12) if abs(narrow * n / wide) < 0.03])
     grid: Floats = np.unique(np.concatenate(places))
-    return grid[np.append(True, np.diff(grid) > 1e-9 * np.ptp(grid))]
+    grid = grid[np.append(True, np.diff(grid) > 1e-9 * np.ptp(grid))]
+    return grid
 
 
 def _options(term: Term, grid: Floats, z: Floats) -> list[_Option]:
-    options = []
+    options, margin = [], NARROWEST_END * np.ptp(grid)
     for piece in range(term.pieces):
         low, high = term.knots[piece : piece + 2]
         first, end = np.searchsorted(z, (low, high))
@@ -105,6 +114,8 @@ def _options(term: Term, grid: Floats, z: Floats) -> list[_Option]:
             share = np.clip((grid - low) / (high - low), 0, 1)
             options.append(_Option(piece, None, share * (1 - share)))
         for knot, at in zip(grid, np.searchsorted(z, grid), strict=True):
+            if knot > grid[-1] - margin or (knot < grid[0] + margin and not term.odd):
+                continue
             if min(at - first, end - at) >= _FEWEST_SAMPLES and not term.near_standstill(knot):
                 options.append(_Option(piece, knot, np.interp(grid, (low, knot, high), (0, 1, 0))))
     return options

@@ -19,8 +19,9 @@ from plantfit.identify.polytopic.sketch import (
     flat_curve,
     idle_gate,
 )
+from plantfit.identify.statistics import solved
 
-MOST_STATES = 8
+_MOST_STATES = 8
 _MOST_TERMS = 4
 
 # The share of the loss that a fit is predicted to lose, and that fit.
@@ -45,9 +46,10 @@ def new_terms(fit: Fit, max_regions: int, count: int) -> Iterator[Proposal]:
     if room < 2 or len(sketch.terms) >= _MOST_TERMS:
         return
     places = [(fit, on, learnt) for on, learnt in _signals(fit)]
-    if not sketch.mechanical and n < MOST_STATES:
+    if not sketch.mechanical and n < _MOST_STATES:
         places.append((*with_output_state(fit), True))
-    curves, gates = [], []
+    curves: list[tuple[float, Term, Fit]] = []
+    gates = curves.copy()
     for base, on, learnt in places:
         z = base.points @ on
         if np.ptp(z) < 1e-9:
@@ -78,8 +80,10 @@ def friction(fit: Fit, max_regions: int) -> Iterator[Fit]:
         return
     if sketch.mechanical:
         places = [] if _has_curve(sketch, 1) else [(np.eye(n + 2)[1], np.eye(n)[1])]
-    else:  # The output may be a speed, or a position on a spring. Friction enters as the input does.
-        output = sketch.linear[n] + np.eye(n + 2)[-1] * fit.data.units.y_centre / fit.data.units.y_spread
+    else:  # The output may be a speed, or a sprung position. Friction enters as the input does.
+        output = (
+            sketch.linear[n] + np.eye(n + 2)[-1] * fit.data.units.y_centre / fit.data.units.y_spread
+        )
         rate = sketch.linear[n, :n] @ sketch.linear[:n]
         places = [(on, sketch.linear[:n, n]) for on in (output, rate)[:n]]
     for on, entry in places:
@@ -91,7 +95,9 @@ def friction(fit: Fit, max_regions: int) -> Iterator[Fit]:
         knots = np.abs(z).max() / scale * np.array([0, 0.01, 1])
         curve = replace(flat_curve(on[:-1], knots), odd=True).setting(ON, on / scale, learnt)
         curve = curve.setting(BULGES, np.zeros(2), np.array([False, room >= 5]))
-        yield fit.with_sketch(sketch.plus(curve.setting(ENTRY, entry / np.linalg.norm(entry), learnt)))
+        yield fit.with_sketch(
+            sketch.plus(curve.setting(ENTRY, entry / np.linalg.norm(entry), learnt))
+        )
 
 
 def _has_curve(sketch: Sketch, signal: int) -> bool:
@@ -102,7 +108,7 @@ def _has_curve(sketch: Sketch, signal: int) -> bool:
 def new_states(fit: Fit) -> Iterator[Proposal]:
     """One more state, quick or slow, that follows the input, the output or a term."""
     sketch, n = fit.sketch, fit.sketch.states
-    if n >= (4 if sketch.mechanical else MOST_STATES):
+    if n >= (4 if sketch.mechanical else _MOST_STATES):
         return
     sources = [np.eye(n + 2)[n], np.eye(n + 2)[1] if sketch.mechanical else sketch.linear[n]]
     wider = [with_state(sketch, source, rate) for source in sources for rate in (1.0, 0.3, 0.03)]
@@ -174,5 +180,5 @@ def _entry_rows(sketch: Sketch, term: Term) -> list[int]:
 
 
 def _solved(matrix: Floats, vector: Floats) -> Floats:
-    ridge = 1e-7 * np.abs(matrix).max() + 1e-100
-    return np.linalg.solve(matrix + ridge * np.eye(len(vector)), vector).astype(np.float64)
+    ridge = 1e-7 * np.abs(matrix).max() * np.eye(len(vector))
+    return solved(matrix + ridge, vector[:, None])[:, 0]

@@ -12,6 +12,7 @@ from plantfit.identify.polytopic.segments import Segments
 from plantfit.identify.polytopic.sensitivity import run_segment
 from plantfit.identify.polytopic.sketch import Sketch
 from plantfit.identify.polytopic.widths import spread_knots, width_constraints
+from plantfit.identify.statistics import solved
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,9 @@ class Fit:
         """(x, v) at every sample of each segment."""
         return [points[:-1, :-1].copy() for _, points, _ in self._runs(derive=False)]
 
+    def outputs(self) -> list[Floats]:
+        return [points[:-1] @ self.sketch.linear[-1] for _, points, _ in self._runs(derive=False)]
+
     @cached_property
     def normal(self) -> "Normal":
         n, size = self.sketch.states, self.sketch.parameters + 1
@@ -58,7 +62,7 @@ class Fit:
         own, cross = grams[:, :, :n], grams[:, :, n:]
         own = own + np.eye(n) * (1e-10 * own + variances[:, None, None])
         cross[:, :, -1] -= variances[:, None] * self.starts
-        couplings = np.linalg.solve(own, cross)
+        couplings = solved(own, cross)
         total -= cross.reshape(-1, size).T @ couplings.reshape(-1, size)
         departures, rows = surprises(self.sketch)
         weighted = np.median(variances) * rows.T
@@ -101,32 +105,33 @@ class Normal:
     def damped(self, damping: float) -> Floats:
         diagonal = np.abs(self.hessian.diagonal())
         floor = 1e-6 * np.median(diagonal) + 1e-14 * diagonal.max() + 1e-100
-        return self.hessian + np.diag(damping * (diagonal + floor))
+        damped: Floats = self.hessian + np.diag(damping * (diagonal + floor))
+        return damped
 
     def step(self, damping: float) -> Floats:
-        return np.linalg.solve(self.damped(damping), self.gradient).astype(np.float64)
+        return solved(self.damped(damping), self.gradient[:, None])[:, 0]
 
     def step_within(self, damping: float, rows: Floats, slack: Floats) -> Floats:
         """The best step with rows @ step >= -slack, found through its multipliers."""
-        solved = np.linalg.solve(self.damped(damping), np.column_stack([self.gradient, rows.T]))
-        step, pushes = solved[:, 0], solved[:, 1:]
+        both = solved(self.damped(damping), np.column_stack([self.gradient, rows.T]))
+        step, pushes = both[:, 0], both[:, 1:]
         # A step may take a piece most of the way to its limit, and need not undo an excess.
         short = -0.9 * np.maximum(slack, 0) - rows @ step
         active = short > 0
         for _ in range(6):
             if not active.any():
                 break
-            system = rows[active] @ pushes[:, active]
-            system += np.diag(1e-9 * np.abs(system.diagonal()) + 1e-100)
             multipliers = np.zeros(len(rows))
-            multipliers[active] = np.linalg.solve(system, short[active])
+            multipliers[active] = solved(
+                rows[active] @ pushes[:, active], short[active, None], 1e-9
+            )[:, 0]
             push = pushes @ multipliers
             needed = (multipliers > 0) | (~active & (short > rows @ push))
-            step = solved[:, 0] + push
+            step = both[:, 0] + push
             if (needed == active).all():
                 break
             active = needed
-        return step.astype(np.float64)
+        return step
 
     def start_steps(self, step: Floats) -> Floats:
         return self.couplings @ np.append(-step, 1.0)
@@ -134,10 +139,10 @@ class Normal:
     def beyond(self, known: int) -> tuple[Floats, Floats]:
         """Hessian and gradient of the later parameters, if the first `known` adjust to them."""
         cross = self.hessian[:known, known:]
-        solved = np.linalg.solve(self.damped(1e-8)[:known, :known], cross).T
+        adjusted = solved(self.damped(1e-8)[:known, :known], cross).T
         return (
-            self.hessian[known:, known:] - solved @ cross,
-            self.gradient[known:] - solved @ self.gradient[:known],
+            self.hessian[known:, known:] - adjusted @ cross,
+            self.gradient[known:] - adjusted @ self.gradient[:known],
         )
 
 

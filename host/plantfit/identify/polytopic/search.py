@@ -13,6 +13,7 @@ from plantfit.identify.polytopic.pruning import with_plainer_curves, without_ter
 from plantfit.identify.polytopic.refinement import Fit, refined
 from plantfit.identify.polytopic.reversals import with_sharp_friction
 from plantfit.identify.polytopic.smoothing import with_smooth_curve
+from plantfit.identify.polytopic.surrogates import is_tame
 from plantfit.identify.statistics import correlation_time
 
 _ROUNDS = 20
@@ -20,9 +21,9 @@ _PATIENCE = 2
 # Shares of the loss: what a step must gain, and what makes it not worth looking for a better one.
 _WORTHWHILE = 0.03
 _AMPLE = 0.3
+_STATE_PRICE = 8  # In parameters, beyond its own: a state makes room for many false minima.
 _EXACT = 1e-12
 _SMOOTHNESS_BONUS = 0.15
-DEBUG = False
 
 
 def held_out(fit: Fit) -> float:
@@ -38,14 +39,14 @@ class Search:
 
     def grown(self, fit: Fit) -> Fit:
         """The best sketch on a path of growth from a linear one."""
-        best, least, misses = fit, held_out(fit), 0
+        linear = best = fit
+        least, misses = held_out(fit), 0
         for _ in range(_ROUNDS):
             larger = self._larger(anchored(whitened(fit))) if fit.loss > _EXACT else None
             if larger is None:
                 break
             fit = larger
-            if DEBUG: print("   ->", fit.sketch.states, fit.sketch.lag, [(t.regions, t.gate) for t in fit.sketch.terms], fit.loss**.5*fit.data.units.y_spread, held_out(fit)**.5*fit.data.units.y_spread)
-            if held_out(fit) < (1 - _WORTHWHILE) * least:
+            if held_out(fit) < (1 - _WORTHWHILE) * least and is_tame(fit, linear):
                 sharp = with_sharp_friction(fit)
                 if sharp and sharp.sketch.regions <= self.max_regions and self.affordable(sharp):
                     fit = refined(sharp, 15)
@@ -60,7 +61,6 @@ class Search:
         for index in range(len(fit.sketch.terms)):
             smooth = with_smooth_curve(fit, fit.sketch.terms[index], self.max_regions)
             trials = [refined(trial, 12) for trial in smooth if self.affordable(trial)]
-            if DEBUG: print("   smooth", fit.loss**.5, held_out(fit)**.5, [(t.loss**.5, held_out(t)**.5) for t in trials])
             best = min(trials, key=_doubt, default=fit)
             fit = best if _doubt(best) < _doubt(fit) + _SMOOTHNESS_BONUS else fit
         return fit
@@ -100,27 +100,26 @@ class Search:
         for trial in [] if fit.sketch.mechanical else sorted(new, key=lambda t: t.loss)[:2]:
             finer = _best(proposals.finer_curves(anchored(trial), self.max_regions), 1)
             trials += [refined(other, 5, 0.01) for other in finer]
-        if DEBUG: print("      got", [(t.sketch.states, t.sketch.lag, ['g' if x.gate else x.regions for x in t.sketch.terms], round(1 - t.loss / fit.loss, 3)) for t in trials])
         return [trial for trial in trials if trial.loss < fit.loss and self.affordable(trial)]
+
+
+def independent_share(fit: Fit) -> float:
+    """How many independent errors each sample is worth: one, if only white noise is left."""
+    errors = np.concatenate(fit.data.outputs) - np.concatenate(fit.outputs())
+    return 1 / correlation_time(errors[np.isfinite(errors)])
 
 
 def parameter_price(fit: Fit) -> float:
     """The share of the loss that a parameter must remove: more, the fewer independent errors."""
-    reading = fit.sketch.linear[-1]
-    runs = zip(fit.data.outputs, fit.trajectories(), strict=True)
-    errors = np.concatenate([y - points @ reading[:-1] - reading[-1] for y, points in runs])
-    errors = errors[np.isfinite(errors)]
-    return min(max(6 * correlation_time(errors) / len(errors), 0.002), PMAX)
+    return min(max(6 / (independent_share(fit) * fit.data.samples), 0.002), 0.03)
 
-import os
-PMAX=float(os.environ.get("PMAX",0.03))
 
 def cost(fit: Fit, price: float) -> float:
     """The log of the loss, plus a price for each parameter and each doubling of the regions."""
     sketch, n = fit.sketch, fit.sketch.states
     # Some parameters only change the states' coordinates.
     freedom = sketch.parameters - (n + 1) * (n - 2 * sketch.mechanical)
-    size = price * freedom + 0.04 * math.log2(sketch.regions)
+    size = price * (freedom + _STATE_PRICE * n) + 0.04 * math.log2(sketch.regions)
     if sketch.mechanical:  # Each further state or term burdens the controller built on it.
         size += 0.4 * (n + max(len(sketch.terms), 1) - 3)
     return math.log(fit.loss + _EXACT / 10) + size

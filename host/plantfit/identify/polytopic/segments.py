@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plantfit.arrays import Floats
+from plantfit.identify.holdout import runs
 from plantfit.records.record import Record
 
 SHORTEST = 24
@@ -106,8 +107,7 @@ def unbroken(records: Sequence[Record], lag: int) -> list[Span]:
     """The stretches with a known input, less the samples that answer an unknown one."""
     spans = []
     for record in records:
-        edges = np.flatnonzero(np.diff(np.isfinite(record.u), prepend=False, append=False))
-        spans += [Span(record, a, a + lag, b) for a, b in edges.reshape(-1, 2).tolist()]
+        spans += [Span(record, a, a + lag, b) for a, b in runs(np.isfinite(record.u))]
     return [span for span in spans if _measured(span)]
 
 

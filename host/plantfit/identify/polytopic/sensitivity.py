@@ -80,15 +80,13 @@ def run_segment(
             length = tables[t, KNOTS, at + 1] - tables[t, KNOTS, at]
             share = (z - tables[t, KNOTS, at]) / length
             rise, bulge = tables[t, VALUES, at + 1] - tables[t, VALUES, at], tables[t, BULGES, at]
-            ramp = min(1.0, max(0.0, share))
-            arch = ((1 - ramp) * share + ramp * (1 - share)) / 2
+            arch = share * (1 - share)
             g = side * (tables[t, VALUES, at] + share * rise + arch * bulge)
             for i in range(n):
                 points[k + 1, i] += tables[t, ENTRY, i] * g * factor
             if not derive:
                 continue
-            arch_slope = 1 - 2 * share if ramp == share else 0.5 - ramp
-            slope = (rise + bulge * arch_slope) / length
+            slope = (rise + bulge * (1 - 2 * share)) / length
             for i in range(n):
                 work[then, i, columns[t, ENTRY, i]] += g * factor
                 entry = tables[t, ENTRY, i]

@@ -17,11 +17,13 @@ from plantfit.identify.polytopic.sketch import (
 # A piece may undo at most this much of its own signal in one sample. Any steeper and the state
 # jumps across it, which makes the loss too rough to descend.
 _STEEPEST = 1.0
+# As shares of the whole curve. An end piece's slope holds for all that lies beyond the data.
 _NARROWEST = 2e-5
+NARROWEST_END = 0.04
 
 
 def width_constraints(sketch: Sketch) -> tuple[Floats, Floats]:
-    """(rows, slack): to first order, a step keeps every piece wide enough if rows @ step >= -slack."""
+    """(rows, slack): to first order, every piece stays wide enough if rows @ step >= -slack."""
     size = sketch.parameters
     rows, slack = [np.zeros((0, size + 1))], [np.zeros(0)]
     for term, numbers in zip(sketch.terms, sketch.numbered(0, size)[1], strict=True):
@@ -58,4 +60,7 @@ def _needed(sketch: Sketch, term: Term) -> Floats:
     rises = np.abs(values[1:] - values[:-1]) + np.abs(bulges)
     span = abs(term.knots[-1] - term.knots[0])
     needed: Floats = _width_per_rise(sketch, term) * rises + _NARROWEST * span
+    if not term.gate:
+        ends = [-1] if term.odd else [0, -1]
+        needed[ends] = np.maximum(needed[ends], NARROWEST_END * span)
     return needed

@@ -15,6 +15,8 @@ from plantfit.identify.segregation.procedure import Estimate, Indices
 # Q as a share of the likeliest for one linear model. With all of it, the filter would pass the
 # nonlinearity off as noise, and no division could show an improvement.
 _TRUSTED = 1e-2
+_SPEED_NOISE = 0.005  # As a share of the spread of the velocity.
+_WIDEST = 15
 
 
 class Kalman:
@@ -35,14 +37,15 @@ class Kalman:
                 "The Kalman method has two states, a position and its velocity. "
                 "Name those two or none, or use segregate-ls for other states."
             )
-        self._data, self.states = data, data.states
+        self._data = data
         self._first_guess = LeastSquares(data).estimate(np.arange(len(data.u)))
         measured = data.states[:, : 1 if data.reconstructed else 2]
         noises = [_noise_variance(column, data) for column in measured.T]
         self.R = _covariance("R", R, np.diag(noises))
-        if (self.R != np.diag(self.R.diagonal())).any() or not self.R.diagonal().all():
+        if (np.diag(self.R.diagonal()) != self.R).any() or not self.R.diagonal().all():
             raise FitError("R must be diagonal and above zero. Give one variance a measured state.")
 
+        self.states = _steadied(data, self.R[0, 0]) if data.reconstructed else data.states
         sizes = np.append(data.states.std(axis=0), data.u.std())
         effects = np.abs(self._first_guess.rates[1, :3]) * sizes
         acceleration = max(effects.max(), sizes[1] ** 2 / sizes[0])
@@ -80,7 +83,7 @@ class Kalman:
     ) -> tuple[Floats, float, float]:
         """Positions count from the area's middle, where A21 and b2 are least entangled."""
         data = self._data
-        states = data.states[samples]
+        states = self.states[samples]
         middle = states[:, 0].mean()
         states[:, 0] -= middle
         x = np.array([0, 0, *row[:3], row[3] + row[0] * middle])
@@ -88,6 +91,25 @@ class Kalman:
         noises = self.R.diagonal().copy()
         scores = kalman_pass(states, data.u[samples], opens, data.period, Q, noises, P0, x)
         return np.array([*x[2:5], x[5] - x[2] * middle]), *scores
+
+
+def _steadied(data: Measurements, variance: float) -> Floats:
+    """The states with the velocity taken over more samples, as far as the noise calls for.
+
+    Noise that carries it to and fro across a boundary would leave fragments too short to filter.
+    """
+    position, velocity = data.states.T
+    for half in range(1, _WIDEST + 1):
+        offsets = np.arange(-half, half + 1)
+        weights = offsets / (offsets @ offsets * data.period)
+        if variance * weights @ weights < (_SPEED_NOISE * velocity.std()) ** 2:
+            break
+    states, unbroken = (
+        data.states.copy(),
+        data.ticks[2 * half :] - data.ticks[: -2 * half] == 2 * half,
+    )
+    states[half:-half, 1][unbroken] = np.correlate(position, weights)[unbroken]
+    return states
 
 
 def _noise_variance(signal: Floats, data: Measurements) -> float:

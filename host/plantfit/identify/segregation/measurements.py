@@ -67,9 +67,9 @@ def output_row(states: Floats, y: Floats) -> Floats:
     """(C, d) of y = C x + d."""
     for i, state in enumerate(states.T):
         if np.array_equal(state, y):
-            return np.eye(states.shape[1] + 1)[i]
+            return np.eye(1, states.shape[1] + 1, i).ravel()
     regressors = np.column_stack([states, np.ones(len(y))])
-    return np.linalg.lstsq(regressors, y)[0].astype(np.float64)
+    return np.asarray(np.linalg.lstsq(regressors, y)[0])
 
 
 def _explains(states: Floats, y: Floats) -> bool:

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from plantfit.errors import FitError
+from plantfit.errors import FitError, PlantfitError
 from plantfit.identify import holdout
 from plantfit.identify.segregation.least_squares import LeastSquares
 from plantfit.identify.segregation.measurements import Measurements, measurements, output_row
 from plantfit.identify.segregation.procedure import Estimator, segregated
+from plantfit.identify.validation import validate
 from plantfit.models.boxes import hull, limits_around, tree_of
 from plantfit.models.evidence import Evidence
 from plantfit.models.model import Model
@@ -82,10 +83,11 @@ def segregate(
 
     # The paper's model is of all the data. Its score is that of a twin which saw only a part.
     model = fitted(records, progress or (lambda _: None))
-    training, held_out = holdout.split(records)
+    parted = [(record, round(len(record) * (1 - holdout.HELD_OUT_SHARE))) for record in records]
     try:
-        score = holdout.score(fitted(training, lambda _: None), held_out)
-    except FitError:
+        twin = fitted([holdout.cut(record, 0, end) for record, end in parted], lambda _: None)
+        score = validate(twin, [holdout.cut(record, end) for record, end in parted])
+    except PlantfitError:  # A part is too short, so the model goes without a score.
         return model
     evidence = replace(model.evidence, fit_percent=score.fit_percent, rmse=score.rmse)
     return replace(model, evidence=evidence)

@@ -1,0 +1,64 @@
+"""Uses for inputs that are like the recorded one, but whose outputs nobody has measured."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from plantfit.arrays import Floats
+from plantfit.identify.polytopic.refinement import Fit, refined
+from plantfit.identify.polytopic.segments import Span
+
+_WILD = 2.0
+# Into how many parts the input is cut, to be played last part first; and whether backwards.
+_SHUFFLES = ((1, True), (3, False), (5, True), (7, False))
+_SPARSE = 4
+
+
+def is_tame(fit: Fit, linear: Fit) -> bool:
+    """Is it about as near the linear fit on unseen and on shuffled inputs as in training?"""
+    if fit.sketch.mechanical:  # Its position drifts apart in any case, and nothing depends on it.
+        return True
+    shown = np.isfinite(np.concatenate(fit.data.outputs))
+    usual = np.std((_outputs(fit) - _outputs(linear))[shown])
+    pairs = (fit, linear), *zip(_on_surrogates(fit), _on_surrogates(linear), strict=True)
+    return all(
+        np.isfinite(one.loss)
+        and np.sqrt(np.mean((_outputs(one) - _outputs(other)) ** 2)) < _WILD * usual
+        for one, other in pairs
+    )
+
+
+def agreeing(fit: Fit, peers: Sequence[Fit], trust: Sequence[float]) -> Fit:
+    """The fit drawn toward the mean of its peers on shuffled inputs.
+
+    Searches from different starts agree on the data, and err in different ways off it.
+    """
+    units, spans = fit.data.units, list(fit.data.spans)
+    for runs in zip(*map(_on_surrogates, peers), strict=True):
+        if not all(np.isfinite(run.loss) for run in runs):
+            continue
+        outputs = zip(*(run.outputs() for run in runs), strict=True)
+        for span, each in zip(runs[0].data.spans, outputs, strict=True):
+            y = np.full(span.samples, np.nan)  # Sparse, so as to count for less than the data.
+            y[::_SPARSE] = units.y_centre + units.y_spread * np.average(each, 0, trust)[::_SPARSE]
+            spans.append(span._replace(record=replace(span.record, y=y)))
+    starts = np.tile(fit.starts, (len(spans) // len(fit.data), 1))
+    drawn = refined(Fit(fit.sketch, replace(fit.data, spans=spans), starts), 30)
+    return Fit(drawn.sketch, fit.data, drawn.starts[: len(fit.data)])
+
+
+def _on_surrogates(fit: Fit) -> Iterator[Fit]:
+    for shuffle in _SHUFFLES:
+        spans = [_shuffled(span, *shuffle) for span in fit.data.spans]
+        yield replace(fit, data=replace(fit.data, spans=spans))
+
+
+def _shuffled(span: Span, parts: int, backwards: bool) -> Span:
+    u = np.concatenate(np.array_split(span.v(0), parts)[::-1])
+    record = replace(span.record, u=u[::-1] if backwards else u, y=span.y, extras={})
+    return Span(record, 0, 0, span.samples)
+
+
+def _outputs(fit: Fit) -> Floats:
+    return np.concatenate(fit.outputs())

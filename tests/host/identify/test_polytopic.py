@@ -1,0 +1,150 @@
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import signal
+
+import plantfit
+from arm_data import PERIOD, counted, exact, free_run_error
+from plantfit.blocks.cost import model_seconds
+from plantfit.emulator.plant import Plant
+from plantfit.emulator.plants import arm, geared_motor
+from plantfit.identify.polytopic import grow
+from plantfit.models.equilibria import linearise
+from plantfit.models.tree import splits
+from plantfit.records.record import Record
+
+
+def resonance(u):
+    return signal.lfilter([0, 0.1, 0.08], [1, -1.5, 0.68], u)
+
+
+def duffing(u):
+    def derivative(x, u):
+        return x[1], 0.4 * u - 0.3 * x[1] - x[0] - 0.3 * x[0] ** 3
+
+    return Plant(derivative, (0, 0), step=0.15).respond(u, 0.3)
+
+
+PLANTS = {
+    "dead zone": lambda u: resonance(u - np.clip(u, -0.5, 0.3)),
+    "saturation": lambda u: 22 + signal.lfilter([0, 0, 0, 0.5], [1, -0.9], np.clip(u, -0.6, 0.8)),
+    "wiener": lambda u: np.tanh(resonance(u) + 0.3),
+    "sandwich": lambda u: signal.lfilter([0, 0.4], [1, -0.6], np.minimum(resonance(u), 0.3)),
+    "duffing": duffing,
+    "bilinear": lambda u: Plant(lambda x, u: (u - x[0] - 0.4 * u * x[0],), (0,), step=0.1).respond(
+        u + 1, 0.1
+    ),
+    "speed with friction": lambda u: arm().states(0.1 * u, 0.002)[:, 1],
+}
+
+
+def experiment(plant, seed, noise=0.0, size=1.0):
+    random = np.random.default_rng(seed)
+    u = signal.lfilter(*signal.butter(2, 0.15), random.normal(size=3000))
+    u *= size / u.std()
+    y = plant(u)
+    return Record(u, y + random.normal(0, noise * y.std(), len(y)), 1.0)
+
+
+@cache
+def fitted(name):
+    record = counted(exact()) if name == "arm" else experiment(PLANTS[name], 1, noise=0.005)
+    linear = plantfit.fit(record, "linear")
+    return record, linear, grow([record], linear)
+
+
+@pytest.mark.parametrize("name", PLANTS)
+def test_a_nonlinear_plant_is_learnt(name):
+    _, linear, model = fitted(name)
+    fresh = experiment(PLANTS[name], 2, size=0.9)
+    assert free_run_error(model, fresh) < free_run_error(linear, fresh) / 10
+    assert model.evidence.fit_percent > 97
+
+
+@pytest.mark.parametrize("name", PLANTS)
+def test_a_model_stays_bounded_far_outside_its_data(name):
+    record, _, model = fitted(name)
+    assert np.abs(model.simulate(30 * record.u) - record.y.mean()).max() < 100 * np.ptp(record.y)
+
+
+def test_a_smooth_curve_carries_on_past_the_data():
+    larger = experiment(duffing, 2, size=1.4)
+    assert free_run_error(fitted("duffing")[2], larger) < 0.02 * larger.y.std()
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("drift", [0, 0.02])
+def test_a_linear_plant_stays_linear(seed, drift):
+    record = experiment(resonance, seed, noise=0.05)
+    wander = signal.lfilter([drift], [1, -0.995], np.random.default_rng(99).normal(size=3000))
+    record = replace(record, y=record.y + wander)
+    linear = plantfit.fit(record, "linear", max_order=3)
+    assert grow([record], linear) is linear
+
+
+def test_the_arm_beats_the_linear_model_and_the_papers():
+    record, linear, model = fitted("arm")
+    error = free_run_error(model, exact(seed=2))
+    assert error < free_run_error(linear, exact(seed=2)) / 20
+    for method in ("segregate-ls", "segregate-ekf"):
+        assert error < free_run_error(plantfit.fit(record, method), exact(seed=2)) / 2
+
+
+def test_the_arm_has_its_physical_form():
+    model = fitted("arm")[2]
+    assert (model.C.tolist(), model.D, model.input_lag) == ([1, 0], 0, 0)
+    assert not any(region.A[:, 0].any() for region in model.regions)
+    assert {split.on for split in splits(model.tree)} == {(0, 1, 0)}
+    for speed in (0, -0.05, 0.05, 0.2, -1, 5):
+        change, slopes = linearise(model, np.array([0, speed]), 0.0)
+        wanted = arm().derivative((0, speed), 0)[1]
+        assert 594.2797 * change[1] / slopes[1, 2] == pytest.approx(wanted, abs=1.5)
+
+
+def test_a_dead_zone_and_a_delay_before_an_integrator():
+    u = np.repeat(np.random.default_rng(0).uniform(-8, 8, 100), 40)
+    y = geared_motor().respond(np.append(np.zeros(6), u[:-6]), 5 * PERIOD)
+    model = plantfit.fit(Record(u, np.round(y, 3), 5 * PERIOD, info={"motion": "position"}))
+    assert (model.states, model.input_lag) == (2, 6)
+    assert sorted(s.threshold for s in splits(model.tree)) == pytest.approx([-1.2, 1.2], abs=0.02)
+
+
+def test_it_is_deterministic_and_shows_progress():
+    record, linear, model = fitted("dead zone")
+    said = []
+    again = grow([record], linear, progress=said.append)
+    assert np.array_equal(again.simulate(record.u), model.simulate(record.u))
+    assert any("held-out error" in line for line in said)
+
+
+@pytest.mark.parametrize("name", ["arm", "duffing"])
+@pytest.mark.parametrize("most", [3, 6])
+def test_max_regions_bounds_the_size(name, most):
+    record, linear, _ = fitted(name)
+    assert 1 < len(grow([record], linear, max_regions=most).regions) <= most
+
+
+def test_a_tick_budget_bounds_the_time():
+    record, linear, model = fitted("duffing")
+    budget = 0.85 * model_seconds(model)
+    smaller = grow([record], linear, tick_budget=budget)
+    assert smaller is not linear and model_seconds(smaller) <= budget
+    assert grow([record], linear, tick_budget=1e-7) is linear
+
+
+def test_several_records_with_gaps():
+    plant, linear = PLANTS["dead zone"], fitted("dead zone")[1]
+    one, other = experiment(plant, 3, noise=0.005), experiment(plant, 4, noise=0.005)
+    index = np.arange(len(one))
+    one = replace(one, u=np.where(index % 700 < 5, np.nan, one.u))
+    other = replace(other, y=np.where(index % 300 < 60, np.nan, other.y))
+    assert free_run_error(grow([one, other], linear), experiment(plant, 2)) < 0.003
+
+
+def test_the_kernel_runs_a_grown_model():
+    record, _, model = fitted("duffing")
+    u, y0 = record.u[:500], record.y[:50]
+    run = plantfit.compile_table(model).simulate(u, y0)
+    assert run == pytest.approx(model.simulate(u, y0), abs=1e-3)
