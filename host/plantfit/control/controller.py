@@ -16,6 +16,7 @@ from plantfit.control.metrics import StepMetrics, step_metrics
 from plantfit.control.response import Response
 from plantfit.control.simulation import Runner, simulate_loop
 from plantfit.control.specification import Extent, Specification
+from plantfit.errors import DesignError
 from plantfit.models.model import Model
 from plantfit.records.record import Record
 from plantfit.storage import PathLike
@@ -59,8 +60,10 @@ class Controller:
         return simulate_loop(runner, self.model, setpoints, start=self.predicted.start)
 
     def measure_step(self, runner: Runner | None = None) -> StepMetrics:
-        (step,) = step_metrics(self.simulate_step(runner))
-        return replace(step, start=self.predicted.start)
+        steps = step_metrics(self.simulate_step(runner))
+        if not steps:
+            raise DesignError("The step is too small to measure. Give a larger one.")
+        return replace(steps[0], start=self.predicted.start)
 
     def out_of_reach(self, setpoint: float) -> str | None:
         """Why the drive cannot hold this setpoint, or None if it can."""

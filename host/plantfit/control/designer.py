@@ -18,7 +18,7 @@ from plantfit.control.response import (
     settling_response,
     whole_step,
 )
-from plantfit.control.specification import Specification, find_extent, span, widened
+from plantfit.control.specification import Range, Specification, find_extent, span, widened
 from plantfit.control.transfer import Transfer, continuous, roots
 from plantfit.errors import DesignError
 from plantfit.models.model import Model
@@ -33,6 +33,7 @@ _DRIVE_NOISE = 0.01  # Of the drive's span
 _OUTPUT_NOISE = 0.0025  # Of the step
 _FEEDBACK_LEAD = (4.0, 12.0)  # Bandwidth times settling time; the response's own is about 6
 _LEADS = (4.0, 2.0, 1.0)  # Of the largest step that saturates nothing
+_UNSTABLE = "no feedback was found that is safely stable in every region"
 
 
 def shortfall(asked: Specification, step: StepMetrics, period: float) -> str | None:
@@ -60,15 +61,16 @@ class Designer:
         self.asked = asked
         self.noise = model.evidence.noise or 1e-4 * span(self.extent.data)
         # The checked step lies where the data, the reach and the setpoints all do, if they meet.
-        usable = self.extent.reach or asked.setpoints
-        for low, high in (asked.setpoints, self.extent.data):
-            common = max(low, usable[0]), min(high, usable[1])
-            usable = common if span(common) > asked.step else usable
-        if asked.step > span(usable):
+        held = self.extent.reach or asked.setpoints
+        usable = _common(held, asked.setpoints)
+        if span(usable) <= asked.step:
             raise DesignError(
-                f"A step of {asked.step:g} does not fit between {usable[0]:.4g} and "
-                f"{usable[1]:.4g}, where the output can be held. Give a smaller step."
+                f"The drive can hold the output from {held[0]:.4g} to {held[1]:.4g}, which leaves "
+                "no room for the step among the setpoints. Give a smaller step, other setpoints "
+                "or wider limits."
             )
+        if span(seen := _common(usable, self.extent.data)) > asked.step:
+            usable = seen
         self.middle = sum(usable) / 2
         # The data of a plant that integrates wander far further than anyone steps it.
         good, least = (0.2, 0.05) if self.extent.reach else (0.1, 0.005)
@@ -113,9 +115,13 @@ class Designer:
         ]
 
     @cached_property
+    def _quickest_feedback(self) -> Feedback | None:
+        return self._feedback(FASTEST)
+
+    @cached_property
     def _natural_settling(self) -> float:
         """No quicker than the drive allows for a good step, nor than the feedback can back up."""
-        feedback = self._feedback(FASTEST)
+        feedback = self._quickest_feedback
         ticks = self.plant.lag + 4 / (feedback.bandwidth if feedback else FASTEST)
         if (continuous(self.plant.poles).real < -1e-9).all():
             left_alone = replace(self.plant, numerator=self.plant.denominator[:1])
@@ -130,6 +136,8 @@ class Designer:
 
     def _first_from(self, settling: float) -> Controller | str:
         """The first of ever slower designs that holds, or what was in the quickest one's way."""
+        if self._quickest_feedback is None:
+            return _UNSTABLE
         reasons: list[str] = []
         for slower in (1, 1.2, 1.5, 2, 3, 4.5, 7):
             asked = replace(self.asked, settling=_round_up(settling * slower), reference=None)
@@ -165,7 +173,7 @@ class Designer:
         bandwidth = np.clip(quiet, *np.divide(_FEEDBACK_LEAD, ticks - self.plant.lag))
         feedback = self._feedback(min(FASTEST, float(bandwidth)))
         if feedback is None:
-            return "no feedback of the bandwidth that it takes is safely stable in every region"
+            return _UNSTABLE
         largest = self._largest_step(response, ticks)
         asked = replace(asked, step=min(self.good_step, max(largest, self.least_step)))
         controller = self._refined(self._assembled(asked, response, feedback, largest))
@@ -245,6 +253,10 @@ class Designer:
             slew = self.asked.rate_limit * self.period * (ticks - self.plant.lag) / 10
             size = max(size, abs(drive).max() / slew)
         return float(1 / size)
+
+
+def _common(one: Range, other: Range) -> Range:
+    return max(one[0], other[0]), min(one[1], other[1])
 
 
 def _measured(controller: Controller) -> Controller:

@@ -59,19 +59,20 @@ def step_metrics(record: Record, noise: float = 0.0) -> list[StepMetrics]:
     if not len(known):
         return []
     setpoint, reference = record.extras["setpoint"], record.extras.get("reference")
-    changes = known[1:][np.diff(setpoint[known]) != 0]
+    changes = np.flatnonzero(np.diff(setpoint[known])) + 1
     found = []
-    for first, end in pairwise([int(known[0]), *changes.tolist(), len(record)]):
-        before = known[known < first][-1:]
-        start = float(setpoint[before[0]] if len(before) else record.y[first])
-        target, ticks = float(setpoint[first]), known[(known >= first) & (known < end)]
+    for begin, end in pairwise([0, *changes.tolist(), len(known)]):
+        ticks = known[begin:end]
+        first = int(ticks[0])
+        start = float(setpoint[known[begin - 1]] if begin else record.y[first])
+        target = float(setpoint[first])
         size = target - start
         if len(ticks) < 10 or abs(size) <= max(5 * noise, 1e-6 * abs(target)):
             continue
-        progress = (np.interp(np.arange(first, end), ticks, record.y[ticks]) - start) / size
+        u, y = record.u[ticks], record.y[ticks]
+        progress = (np.interp(np.arange(first, ticks[-1] + 1), ticks, y) - start) / size
         progress, doubt = _smoothed(progress, noise / abs(size))
         settled = settling_ticks(progress, BAND + doubt)
-        u = record.u[ticks]
         found.append(
             StepMetrics(
                 time=first * record.period,
@@ -79,10 +80,10 @@ def step_metrics(record: Record, noise: float = 0.0) -> list[StepMetrics]:
                 target=target,
                 settling=None if settled is None else settled * record.period,
                 overshoot=100 * max(0.0, float(progress.max()) - 1 - doubt),
-                steady_error=target - float(record.y[ticks[-(len(ticks) // 10) :]].mean()),
+                steady_error=target - float(y[-(len(y) // 10) :].mean()),
                 effort=_rms(u),
                 peak_drive=float(u[np.nanargmax(abs(u))]),
-                tracking_rmse=None if reference is None else _rms((record.y - reference)[ticks]),
+                tracking_rmse=None if reference is None else tracking_rmse(y, reference[ticks]),
             )
         )
     return found
@@ -92,9 +93,10 @@ def _smoothed(progress: Floats, noise: float) -> tuple[Floats, float]:
     """A centred mean, short beside the rise, and the most that noise should still show in it."""
     rise = int(np.argmax(progress > 0.9))
     half = min(rise // 8, math.floor((10 * noise / BAND) ** 2))
-    kernel = np.full(2 * half + 1, 1 / (2 * half + 1))
-    smooth = np.convolve(np.pad(progress, half, mode="reflect"), kernel, mode="valid")
-    return smooth, max(0.0, 3.5 * noise / math.sqrt(len(kernel)) - BAND / 2)
+    width = 2 * half + 1
+    sums = np.cumsum(np.append(0, np.pad(progress, half, mode="reflect")))
+    smooth = (sums[width:] - sums[:-width]) / width if half else progress
+    return smooth, max(0.0, 3.5 * noise / math.sqrt(width) - BAND / 2)
 
 
 def _rms(values: Floats) -> float:

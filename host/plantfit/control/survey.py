@@ -111,7 +111,7 @@ def typical_region(model: Model, points: Floats) -> Region:
     changes, slopes = np.array([c for c, _ in local]), np.array([s for _, s in local])
     scaled = slopes * size / size[:n, None]
     effect = np.linalg.norm(scaled[:, :, n], axis=1)
-    acting = np.flatnonzero(effect >= 0.3 * np.quantile(effect, 0.9))
+    acting = np.flatnonzero(effect >= 0.3 * np.quantile(effect, 0.75))
     distances = [abs(scaled[acting] - scaled[i]).sum() for i in acting]
     chosen = slopes[acting[np.argmin(distances)]]
     return Region(chosen[:, :n], chosen[:, n], (changes - points[::4] @ chosen.T).mean(axis=0))

@@ -124,6 +124,8 @@ def test_a_refusal_names_a_settling_time_that_is_reachable(settling, cause):
         ({"rate_limit": 0}, "above zero"),
         ({"trip": float("nan")}, "above zero"),
         ({"step": 50}, "smaller step"),
+        ({"step": 1e-9}, "too small"),
+        ({"setpoints": (7, 9)}, "other setpoints"),
         ({"feedback": 3}, "Leave the feedback"),
         ({"settling": 1e9}, "longer period"),
         ({"reference": ([1], [1, -1])}, "does not settle"),
