@@ -10,7 +10,7 @@ from time import ticks_diff, ticks_ms
 import machine
 import micropython
 
-from plantfit_board import VERSION, store
+from plantfit_board import VERSION, store, tick
 from plantfit_board.console import Console
 from plantfit_board.drivers import clock
 from plantfit_board.station import Station
@@ -98,7 +98,7 @@ class Server:
             station.swap(self._uploaded(payload))
         elif kind == messages.SET:
             setpoint = min(struct.unpack(messages.WORD, payload)[0], layout.FULL_SCALE)
-            station.wired().set_signal(layout.SETPOINT, setpoint)
+            tick.set_signal(layout.SETPOINT, setpoint)
         elif kind == messages.REPLAY:
             if not station.plan:
                 raise ValueError("nothing has run since it was switched on")

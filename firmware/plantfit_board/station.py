@@ -5,7 +5,7 @@ import json
 import struct
 from binascii import crc32
 
-from plantfit_board import store, watchdog
+from plantfit_board import store, tick, watchdog
 from plantfit_board.loop import Loop
 from plantfit_wire import faults, layout
 
@@ -102,7 +102,7 @@ class Station:
         self.wired().swap(table)
 
     def loaded_description(self, offset: int, most: int) -> bytes:
-        table = self.wired().incoming
+        table = tick.incoming
         start = struct.unpack_from("<I", table, 4 * layout.DESCRIPTION)[0] + offset
         return bytes(table[start : min(start + most, len(table) - 4)]) if self.plan else b""
 

@@ -2,7 +2,8 @@
 
 import struct
 
-from plantfit_board.loop import RING, Loop
+from plantfit_board.loop import Loop
+from plantfit_board.tick import RING, state
 from plantfit_wire import frames, messages
 
 if False:
@@ -37,7 +38,7 @@ class Telemetry:
         count = min(waiting, most, loop.slots - slot)
         if count:
             start, length = 4 * RING + slot * size, count * size
-            self._frame[_FIRST : _FIRST + length] = memoryview(loop.state)[start : start + length]
+            self._frame[_FIRST : _FIRST + length] = memoryview(state)[start : start + length]
             if (loop.count() - self._sent) & _MASK > loop.slots:
                 return True  # The tick overtook the copy.
             struct.pack_into(messages.WORD, self._frame, frames.HEAD, self._sent)

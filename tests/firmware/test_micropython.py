@@ -11,26 +11,9 @@ import pytest
 import plantfit
 from plantfit.blocks.excitations import Excitation
 from plantfit.rigs.templates import template
-from plantfit.tables.compiler import compile_program
 from plantfit.tables.linking import Plan, link, open_loop
-from plantfit.viper import Firmware, Memory
-from support.programs import random_program
+from support.parity import DRIVER, parity_jobs
 from support.rigs import heater_controller, rc_controller
-
-# Runs on both interpreters: the checksum of the whole table after every tick.
-DRIVER = """
-import struct
-from binascii import crc32
-
-def checksums(run, table, ports):
-    state, total = 1, 0
-    for _ in range(200):
-        for place, span in ports:
-            state = state * 48271 % 2147483647
-            struct.pack_into("<I", table, 4 * place, (0, span, state % span)[min(state % 7, 2)])
-        total = crc32(table, total + run(table))
-    return total
-"""
 
 
 @pytest.fixture
@@ -52,22 +35,12 @@ def on_micropython(micropython, tmp_path):
 
 
 def test_the_kernel_is_bit_identical_over_random_tables(on_micropython):
-    scope, jobs, expected = {}, [], []
-    exec(DRIVER, scope)
-    for seed in range(40):
-        table = compile_program(random_program(seed), precise=seed % 3 == 0)
-        table.save(f"{seed}.table")
-        jobs.append(
-            [[table.ports[name].place, table.ports[name].span] for name in ("measured", "setpoint")]
-        )
-        run = Firmware().load("plantfit_board.kernel").run
-        expected.append(scope["checksums"](run, Memory(table.content), jobs[-1]))
+    jobs = list(parity_jobs(40))
     found = on_micropython(f"""{DRIVER}
 from plantfit_board.kernel import run
-tables = [bytearray(open("%d.table" % seed, "rb").read()) for seed in range(40)]
-print([checksums(run, table, ports) for table, ports in zip(tables, {jobs})])
+print([checksums(run, bytearray(table), ports) for table, ports, _ in {jobs}])
 """)
-    assert found == expected and len(set(found)) == 40
+    assert found == [expected for _, _, expected in jobs] and len(set(found)) == 40
 
 
 @pytest.mark.parametrize("name", ["rc", "heater", "arm"])
@@ -82,6 +55,7 @@ def test_the_tick_runs_with_the_heap_locked(on_micropython, name):
     table.save("linked.table")
     found = on_micropython(f"""
 import json, micropython, time
+from plantfit_board import tick
 from plantfit_board.loop import Loop
 from plantfit_wire import layout
 
@@ -90,14 +64,13 @@ plan = layout.describe(table)["plan"]
 plan["period_us"] = 50000
 loop = Loop(json.loads({rig.stored()!r})["board"])
 loop.start(table, plan)
-DUE = 3
-tick, spare = loop.tick, bytearray(table)
+spare, count = bytearray(table), 0
 micropython.heap_lock()
 for count in range(60):
     if count == 20:
         loop.swap(spare)
-    tick(loop)
-    loop._store(DUE, time.ticks_us() & 0x3FFFFFFF)  # No timer here: each tick is on time.
+    tick.tick(loop)
+    tick.store(tick.S_DUE, time.ticks_us() & tick.WRAP)  # No timer here, so never late
 micropython.heap_unlock()
 print(json.dumps([loop.count(), loop.guard.fault, loop.guard.armed]))
 """)

@@ -11,7 +11,7 @@ from plantfit.units import time_text
 
 # Seconds on an RP2040 at 125 MHz. Other chips are taken to need as many cycles.
 _REFERENCE_HZ = 125e6
-_TICK = 19e-6
+_TICK = 17e-6
 _DRIVER_CALL = 6e-6
 _LOGGED_WORD = 0.15e-6
 _STREAMED_WORD = 4.5e-6

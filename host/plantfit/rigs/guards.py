@@ -34,7 +34,10 @@ class Guards:
 
     def add(self, drive: Signal, open_loop: bool) -> None:
         """`drive` must still hold the last tick's value."""
-        program, start = self._program, len(self._program.steps)
+        program, limits = self._program, self._rig.limits
+        if (limits.min, limits.max) != (None, None):
+            program.let("allowed", self._reading, self._rig.allowed(program.period), faults.LIMIT)
+        start = len(program.steps)
         self._add_speed_limit()
         self._add_response(drive, open_loop)
         if self._first:
@@ -84,13 +87,13 @@ class Guards:
             up = down = Split(
                 moved, change, 0.0, Split(moved, -change, 0.0, afresh, waiting), afresh
             )
-        share = _FULL if rig.motion == "level" else _MOVING
-        tree = (
-            Split(drive, rest + share * (low - rest), 0.0, down, afresh) if low < rest else afresh
-        )
-        program.set(
-            Split(drive, rest + share * (high - rest), 0.0, tree, up) if high > rest else tree
-        )
+        share, idle = (_FULL, afresh) if rig.motion == "level" else (_MOVING, {waited: 0.0})
+        tree: Any = idle
+        if low < rest:
+            tree = Split(drive, rest + share * (low - rest), 0.0, down, tree)
+        if high > rest:
+            tree = Split(drive, rest + share * (high - rest), 0.0, tree, up)
+        program.set(tree)
         if open_loop and rig.is_heater:
             self._add_first_response(drive, change, limit)
 

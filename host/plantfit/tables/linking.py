@@ -6,7 +6,7 @@ from typing import Any
 from plantfit.blocks import cost
 from plantfit.blocks.affine import Expression, Signal
 from plantfit.blocks.excitations import Excitation
-from plantfit.blocks.lowering import lowered
+from plantfit.blocks.lowering import Operation, lowered
 from plantfit.blocks.program import Program
 from plantfit.errors import RigError
 from plantfit.models.tree import Split
@@ -60,60 +60,87 @@ def link(table: Table, rig: Rig, plan: Plan) -> Table:
     """A table that is linked already gets a fresh link."""
     period = board_period(table.period)
     _check(table, rig, plan, period)
-    program, slots = Program(period), table.ports
-    ports = {name: Signal(name, slot.origin, slot.high) for name, slot in slots.items()}
-    lowest = 0 if rig.motion == "level" else -(1 << rig.raw_bits - 1)
-    raw = Signal("raw", lowest, lowest + (1 << rig.raw_bits) - 1)
-    level = _level_signal(rig)
-    low, high = rig.allowed(period)
-    margin = 2 * slots["measured"].scale
-    own = max(low, ports["measured"].low), min(high, ports["measured"].high)
-
-    # Once only: the table learns what drive it takes over from.
-    program.set({ports["drive"]: rig.drive.value(-0.5) + rig.drive.per_level * level})
-    first_tick = len(program.steps)
-    reading = Signal("reading", *rig.sensor_range(period), fault=faults.SENSOR)
-    program.set(_sensor_rows(rig, raw, reading, period))
-    if own != (reading.low, reading.high):
-        program.let("allowed reading", reading, (own[0] - margin, own[1]), faults.LIMIT)
-    program.set({ports["measured"]: reading})
-    guards = Guards(program, rig, reading)
-    guards.add(ports["drive"], open_loop=table.kind != "controller")
-    if plan.profile:
-        plan.profile.add_to(program, ports["setpoint"])
-    if plan.dither:
-        plan.dither.add_to(program, ports.get("dither", ports["drive"]))
-    before = len(program.steps)
-    applied, (least, most) = ports["drive"], rig.drive.limits
-    if applied.low < least - rig.drive.per_level or applied.high > most + rig.drive.per_level:
-        applied = program.let("limited drive", applied, (least, most))
-    program.set({level: (applied - rig.drive.range[0]) / rig.drive.per_level + 0.5})
-
-    header = table.words(0, 4 * table.description["signals"])
-    assembler = Assembler(header, lambda target: target is reading and rig.motion != "level")
-    for name, signal in ports.items():
-        assembler.slots[signal] = slots[name]
-    assembler.slots.pin(raw, Slot.of(raw, layout.RAW))
-    step = 2.0**-layout.LEVEL_SHIFT
-    assembler.slots.pin(level, Slot(layout.LEVEL, 0.0, step, int(level.high / step)))
-    for place, signal in enumerate(guards.kept, layout.LEVEL + 1):
-        assembler.slots.pin(signal, Slot.of(signal, place))
-    pieces = [program.steps[:first_tick], program.steps[first_tick:before], program.steps[before:]]
-    once, front, back = (assembler.code(lowered(steps)) for steps in pieces)
+    around = _Around(table, rig, period)
+    once, front, back = around.taking_over(), around.sensing(plan), around.driving()
+    assembler = around.assembler()
+    before = [*assembler.code(once), layout.ENTER, *assembler.code(front)]
+    code = before, table.words(*table.description["body"]), assembler.code(back)
     assembler.words[layout.STAMP] = plan.stamp
     if plan.setpoint is not None:
-        assembler.words[layout.SETPOINT] = slots["setpoint"].word(plan.setpoint)
-
+        assembler.words[layout.SETPOINT] = table.ports["setpoint"].word(plan.setpoint)
     description = {
         **table.description,
-        "limits": [low, high],
+        "limits": rig.allowed(period),
         "plan": _board_plan(table, rig, plan, period),
-        "linked_s": round(
-            table.step_seconds + cost.seconds(lowered(program.steps[first_tick:])), 8
-        ),
+        "linked_s": round(table.step_seconds + cost.seconds(front + back), 8),
     }
-    code = [*once, layout.ENTER, *front], table.words(*table.description["body"]), back
     return Table.assemble(assembler.words, code, description)
+
+
+class _Around:
+    """The rig's operations round a table's body."""
+
+    def __init__(self, table: Table, rig: Rig, period: float) -> None:
+        self._table, self._rig, self._program = table, rig, Program(period)
+        # A controller must not go on with a reading that it cannot represent.
+        beyond = {"measured": faults.LIMIT} if table.kind != "experiment" else {}
+        self._ports = {
+            name: Signal(name, slot.origin, slot.high, fault=beyond.get(name, 0))
+            for name, slot in table.ports.items()
+        }
+        lowest = 0 if rig.motion == "level" else -(1 << rig.raw_bits - 1)
+        self._raw = Signal("raw", lowest, lowest + (1 << rig.raw_bits) - 1)
+        self._reading = Signal("reading", *rig.sensor_range(period), fault=faults.SENSOR)
+        self._guards = Guards(self._program, rig, self._reading)
+        # The level plus a half, which the tick's shift then rounds
+        top, safe = parts.TOP + rig.drive.zero_level, rig.drive.level(rig.drive.safe_value)
+        self._level = Signal("level", 0, top + 0.5, safe + 0.5)
+
+    def _taken(self) -> list[Operation]:
+        operations = lowered(self._program.steps)
+        self._program.steps.clear()
+        return operations
+
+    def taking_over(self) -> list[Operation]:
+        """For the first tick: the drive that was being applied until now."""
+        drive = self._rig.drive
+        self._program.set({self._ports["drive"]: drive.value(-0.5) + drive.per_level * self._level})
+        return self._taken()
+
+    def sensing(self, plan: Plan) -> list[Operation]:
+        program, ports = self._program, self._ports
+        program.set(_sensor_rows(self._rig, self._raw, self._reading, program.period))
+        self._guards.add(ports["drive"], open_loop=self._table.kind != "controller")
+        program.set({ports["measured"]: self._reading})
+        if plan.profile:
+            plan.profile.add_to(program, ports["setpoint"])
+        if plan.dither:
+            plan.dither.add_to(program, ports.get("dither", ports["drive"]))
+        return self._taken()
+
+    def driving(self) -> list[Operation]:
+        drive, applied = self._rig.drive, self._ports["drive"]
+        least, most = drive.limits
+        if applied.low < least - drive.per_level or applied.high > most + drive.per_level:
+            applied = self._program.let("limited drive", applied, drive.limits)
+        self._program.set({self._level: (applied - drive.range[0]) / drive.per_level + 0.5})
+        return self._taken()
+
+    def assembler(self) -> Assembler:
+        """One that knows where the table's ports and the rig's own signals lie."""
+        header = self._table.words(0, 4 * self._table.description["signals"])
+        counts = self._rig.motion != "level"  # An encoder's scale must hold over millions of them.
+        assembler = Assembler(header, lambda target: counts and target is self._reading)
+        for name, slot in self._table.ports.items():
+            assembler.slots[self._ports[name]] = slot
+        assembler.slots.pin(self._raw, Slot.of(self._raw, layout.RAW))
+        step = 2.0**-layout.LEVEL_SHIFT
+        assembler.slots.pin(
+            self._level, Slot(layout.LEVEL, 0.0, step, int(self._level.high / step))
+        )
+        for place, signal in enumerate(self._guards.kept, layout.LEVEL + 1):
+            assembler.slots.pin(signal, Slot.of(signal, place))
+        return assembler
 
 
 def without_autostart(table: Table) -> Table:
@@ -122,14 +149,6 @@ def without_autostart(table: Table) -> Table:
     code = table.words(entry, start), table.words(start, stop), table.words(stop, end - 4)
     plan = {**table.description["plan"], "standalone": False}
     return Table.assemble(table.words(0, entry), code, {**table.description, "plan": plan})
-
-
-def _level_signal(rig: Rig) -> Signal:
-    """The level plus a half, which the tick's shift then rounds."""
-    drive = rig.drive
-    return Signal(
-        "level", 0, parts.TOP + drive.zero_level + 0.5, drive.level(drive.safe_value) + 0.5
-    )
 
 
 def _sensor_rows(rig: Rig, raw: Signal, reading: Signal, period: float) -> Any:
