@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from pico import rig
+from support.parity import DRIVER, parity_jobs
 
 import plantfit
 from plantfit.emulator.plants import PLANTS
@@ -71,6 +72,16 @@ def test_pwm_and_adc_agree_and_a_soft_reset_leaves_the_output_safe(rc, oversampl
         repl.exec("d.close()")
         repl.enter_raw_repl(soft_reset=True)
     assert rc.state()["input"] == (3.3 if invert else 0)
+
+
+def test_the_kernel_is_bit_identical_on_a_32_bit_chip(rc):
+    with raw_repl(rc.port) as repl:
+        repl.exec(f"{DRIVER}\nfrom plantfit_board.kernel import run")
+        for table, ports, expected in parity_jobs(6):
+            repl.exec("table = bytearray()")
+            for at in range(0, len(table), 512):
+                repl.exec(f"table.extend({table[at : at + 512]!r})")
+            assert repl.eval(f"checksums(run, table, {ports})") == expected
 
 
 def test_the_sources_that_mip_installs_run_as_the_board_compiles_them():
