@@ -33,7 +33,7 @@ _DRIVE_NOISE = 0.01  # Of the drive's span
 _OUTPUT_NOISE = 0.0025  # Of the step
 _FEEDBACK_LEAD = (4.0, 12.0)  # Bandwidth times settling time; the response's own is about 6
 _LEADS = (4.0, 2.0, 1.0)  # Of the largest step that saturates nothing
-_UNSTABLE = "no feedback was found that is safely stable in every region"
+_UNSTABLE = "no feedback is both safely stable in every region and quiet enough for the sensor"
 
 
 def shortfall(asked: Specification, step: StepMetrics, period: float) -> str | None:

@@ -27,6 +27,7 @@ FASTEST = 0.2
 _PEAK = 1.5
 _REGION_PEAK = 2.0
 _WORST_PEAK = 4.0
+_WORST_NOISE = 15.0
 _OBSERVER_SPEEDS = (30.0, 10.0, 4.0, 2.0, 1.0)
 _NEGLECTED_BEYOND = (3.0, 12.0, math.inf)
 _LEAST_DAMPING = (0.6, 0.15, 0.0)
@@ -57,7 +58,7 @@ def design_feedback(
         for law in _candidates(plant, bandwidth):
             loop = Loop(plant, law, grid)
             peak = max(loop.peak, loop.complementary_peak)
-            if not loop.stable or peak > _WORST_PEAK:
+            if not loop.stable or peak > _WORST_PEAK or loop.noise_gain > _WORST_NOISE * noise_gain:
                 continue
             cost = loop.load_error * _PRICE_OF_A_STATE**law.order * _penalty(peak / _PEAK, 12)
             cost *= _penalty(loop.noise_gain / noise_gain, 4)

@@ -103,6 +103,12 @@ def test_a_noisy_sensor_gets_gentler_feedback():
     assert noisy.drive_noise < 0.03
 
 
+def test_feedback_that_would_fill_the_drive_with_noise_is_refused():
+    model = hand.sampled([1], [1, 1, 0], 0.01, evidence=Evidence(noise=1e-2))
+    with pytest.raises(DesignError, match="quiet enough"):
+        design_controller(model, settling=3, feedback=20)
+
+
 def test_a_poor_model_is_refused():
     with pytest.raises(DesignError, match=r"too poor.*31%"):
         design_controller(hand.plant_p(evidence=Evidence(fit_percent=31, poor=True)))
