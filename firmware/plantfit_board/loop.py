@@ -10,21 +10,14 @@ from plantfit_wire import faults, messages
 if False:
     from typing import Any
 
-_POSITION_ZERO = 0x800000
 _SOFT_SLACK_US = 30_000  # A collection holds a soft timer up for about this long at most.
 _RP2040_MICROSECONDS = 0x40054028
-
-
-def _set(first: int, *values: int) -> None:
-    for index, value in enumerate(values):
-        tick.store(first + index, value)
 
 
 class Loop:
     """There is one tick, so close a loop before opening another."""
 
     def __init__(self, rig: "dict[str, Any]") -> None:
-        _set(0, *[0] * tick.RING)
         self.drive = drivers.open_drive(rig["drive"])
         self.guard = Guard(self._off)
         try:
@@ -37,16 +30,10 @@ class Loop:
         self._timer: Any = None
         self._timer_us = 0
         self._rig = rig
-        _set(tick.S_SENSOR, self.sensor.register, self.sensor.shift, rig["counting"])
-        _set(tick.S_POSITION, _POSITION_ZERO, rig["raw_shift"])
-        if self.drive.register:
-            _set(tick.S_DRIVE, self.drive.register, self.drive.top, self.drive.shift)
-            _set(tick.S_DRIVE_ZERO, rig["zero_level"])
-        if drivers.RP2040:
-            _set(tick.S_CLOCK, _RP2040_MICROSECONDS)
+        tick.wire(rig, _RP2040_MICROSECONDS if drivers.RP2040 else 0)
 
     def _off(self) -> None:
-        tick.store(tick.S_RUNNING, 0)
+        tick.enable(0)
         self.drive.off()
 
     def start(self, table: bytearray, plan: "dict[str, Any]") -> None:
@@ -62,34 +49,15 @@ class Loop:
         while 2 * self.slots * self.channels <= tick.RING_WORDS:
             self.slots *= 2
         slack = self._timer_us if clock.HARD else max(self._timer_us, _SOFT_SLACK_US)
-        _set(
-            tick.S_FIRST,
-            1,
-            ticks_us(),
-            self._timer_us,
-            tick.MARGIN,
-            tick.MARGIN,
-            tick.MARGIN + slack,
-        )
-        _set(tick.S_LEASED, 0 if plan["standalone"] else (tick.WRAP + 1) // 2, 0, ticks - 1, 0)
-        last = plan["samples"] or tick.WRAP + 1  # A count that is never reached
-        _set(tick.S_CHANNELS, self.channels, 0, self.slots - 1, last, plan["timed"], 0)
+        tick.prepare(plan, ticks, slack, self.slots, self._rig["zero_at_start"])
         self.renew()
-        tick.tick(None)
-        if self._rig["zero_at_start"]:
-            _set(tick.S_POSITION, _POSITION_ZERO)
         if not self.guard.armed:
             raise ValueError("the sensor's driver raised an exception")
-        _set(tick.S_RUNNING, 1)
+        tick.enable(1)
         self._timer = clock.start(self._timer_us, tick.tick)
 
-    def swap(self, table: bytearray) -> None:
-        """The next sample runs `table`, which takes over the rig's signals."""
-        tick.incoming = table
-        tick.store(tick.S_SWAP, 1)
-
     def renew(self) -> None:
-        tick.store(tick.S_LEASE_END, ticks_add(ticks_us(), 1000 * messages.LEASE_MS))
+        tick.lease(ticks_add(ticks_us(), 1000 * messages.LEASE_MS))
 
     def stop(self, fault: int = 0, error: "BaseException | None" = None) -> None:
         self.guard.shut_down(fault, error)
@@ -102,7 +70,7 @@ class Loop:
         if self.guard.armed:
             self.drive.service()
             now = ticks_us()
-            if ticks_diff(now, tick.load(tick.S_DUE)) > 2 * self._timer_us + 2 * _SOFT_SLACK_US:
+            if ticks_diff(now, tick.due()) > 2 * self._timer_us + 2 * _SOFT_SLACK_US:
                 self.stop(faults.OVERRUN)
         elif self._timer:
             self.stop()
@@ -113,10 +81,3 @@ class Loop:
         self.stop()
         self.sensor.close()
         self.drive.close()
-
-    def count(self) -> int:
-        return tick.load(tick.S_COUNT)
-
-    def timing(self) -> "dict[str, int]":
-        jitter = tick.load(tick.S_LATEST) - tick.load(tick.S_EARLIEST)
-        return {"jitter_us": jitter, "cost_us": tick.load(tick.S_COST)}

@@ -103,7 +103,7 @@ class Server:
             if not station.plan:
                 raise ValueError("nothing has run since it was switched on")
             loop = station.wired()
-            first = max(0, loop.count() - loop.slots)
+            first = max(0, tick.count() - loop.slots)
             self._telemetry.follow(tag, first)
             return struct.pack(messages.WORD, first)
         elif kind == messages.STOP:
@@ -133,11 +133,11 @@ class Server:
             "table": store.exists(store.TABLE),
             "problem": station.problem[:200],
             "fault": loop.guard.fault if loop else 0,
-            "samples": loop.count() if loop else 0,
+            "samples": tick.count() if loop else 0,
             "free_bytes": gc.mem_free(),
         }
         if loop:
-            status.update(loop.timing())
+            status.update(tick.timing())
             if loop.guard.error:
                 status["problem"] = repr(loop.guard.error)[:200]
         return status

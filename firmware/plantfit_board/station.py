@@ -99,7 +99,7 @@ class Station:
         plan = self._plan_of(table)
         if (plan["period_us"], plan["channels"]) != (self.plan["period_us"], self.plan["channels"]):
             raise ValueError("the new table has another period; stop the loop and start that one")
-        self.wired().swap(table)
+        tick.swap(table)
 
     def loaded_description(self, offset: int, most: int) -> bytes:
         table = tick.incoming

@@ -2,8 +2,8 @@
 
 import struct
 
+from plantfit_board import tick
 from plantfit_board.loop import Loop
-from plantfit_board.tick import RING, state
 from plantfit_wire import frames, messages
 
 if False:
@@ -27,7 +27,7 @@ class Telemetry:
     def send(self, loop: Loop) -> bool:
         """Send one frame's worth. Returns whether a further full frame is waiting."""
         running = loop.guard.armed  # Read before the count, so that no last sample is missed.
-        waiting = (loop.count() - self._sent) & _MASK
+        waiting = (tick.count() - self._sent) & _MASK
         if waiting > loop.slots:
             kept = loop.slots // 2 if running else loop.slots
             self._sent = (self._sent + waiting - kept) & _MASK
@@ -37,9 +37,9 @@ class Telemetry:
         slot = self._sent & (loop.slots - 1)
         count = min(waiting, most, loop.slots - slot)
         if count:
-            start, length = 4 * RING + slot * size, count * size
-            self._frame[_FIRST : _FIRST + length] = memoryview(state)[start : start + length]
-            if (loop.count() - self._sent) & _MASK > loop.slots:
+            start, length = 4 * tick.RING + slot * size, count * size
+            self._frame[_FIRST : _FIRST + length] = memoryview(tick.state)[start : start + length]
+            if (tick.count() - self._sent) & _MASK > loop.slots:
                 return True  # The tick overtook the copy.
             struct.pack_into(messages.WORD, self._frame, frames.HEAD, self._sent)
             self._write(frames.seal(self._frame, messages.SAMPLES, self._tag, 4 + length))
@@ -51,5 +51,5 @@ class Telemetry:
 
     def report(self, loop: Loop) -> None:
         busy = self.on or loop.guard.armed
-        fields = struct.pack(messages.PROGRESS_FIELDS, busy, loop.guard.fault, loop.count())
+        fields = struct.pack(messages.PROGRESS_FIELDS, busy, loop.guard.fault, tick.count())
         self._write(frames.encode(messages.PROGRESS, self._tag, fields))

@@ -64,15 +64,15 @@ plan = layout.describe(table)["plan"]
 plan["period_us"] = 50000
 loop = Loop(json.loads({rig.stored()!r})["board"])
 loop.start(table, plan)
-spare, count = bytearray(table), 0
+spare, count, DUE = bytearray(table), 0, 3
 micropython.heap_lock()
 for count in range(60):
     if count == 20:
-        loop.swap(spare)
+        tick.swap(spare)
     tick.tick(loop)
-    tick.store(tick.S_DUE, time.ticks_us() & tick.WRAP)  # No timer here, so never late
+    tick._store(DUE, time.ticks_us() & 0x3FFFFFFF)  # No timer here, so never late
 micropython.heap_unlock()
-print(json.dumps([loop.count(), loop.guard.fault, loop.guard.armed]))
+print(json.dumps([tick.count(), loop.guard.fault, loop.guard.armed]))
 """)
     assert found == [50, 0, False]
 

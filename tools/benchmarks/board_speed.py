@@ -24,6 +24,7 @@ from pico.rig import Pico, pico
 
 import plantfit
 from plantfit.device.capacity import tick_seconds
+from plantfit.flashing.repl import raw_repl
 from plantfit.models.model import Model, Region
 from plantfit.models.tree import Split, splits
 from plantfit.rigs.templates import template
@@ -119,7 +120,7 @@ def held(rig: Pico, job: Callable[..., plantfit.Record], seconds: float) -> str:
     except plantfit.PlantfitError as error:
         return f"not held: {str(error)[:70]}"
     timing = timings[0]
-    error = max(abs(timing["period_error_us"][end]) for end in ("min", "max"))
+    error = timing["period_error_us"]["max"]
     return (
         f"{len(record):,} samples, {record.info['samples_lost']} lost; tick "
         f"{timing['duration_us']['mean']:.1f} us, at most {timing['duration_us']['max']:.1f}; "
@@ -136,30 +137,20 @@ def arm_controller(period: float) -> plantfit.Controller:
 def control_rows(
     rig: Pico, controller: plantfit.Controller, seconds: float, rates: list[float]
 ) -> list[Row]:
-    arm = template("arm")
+    arm, rows = template("arm"), []
+    with raw_repl(rig.port) as repl:
+        repl.exec("import gc")
+        heap = repl.eval("gc.mem_free() + gc.mem_alloc()")
     with plantfit.connect(rig.port, arm) as board:
-        free = board.status().free_bytes
-        linked = link(plantfit.compile_table(controller), arm, Plan(setpoint=0.0))
-        predicted = f"predicted {tick_seconds(board.identity, arm, linked) * 1e6:.1f} us"
-        steps = REFERENCE_STEPS["setpoint"]
-        rows = [
-            (
-                "The arm's control tick, 1 kHz",
-                held(rig, partial(plantfit.run, board, controller, setpoint=steps), seconds),
-                predicted,
-            )
-        ]
-        for rate in rates:
+        for rate in [1 / controller.period, *rates]:
             board.stop()
-            quick = arm_controller(1 / rate)
-            rows.append(
-                (
-                    f"Control at {rate / 1000:g} kHz",
-                    held(rig, partial(plantfit.run, board, quick, setpoint=steps), seconds),
-                    "",
-                )
-            )
-    return [*rows, ("Free heap before the first run", f"{free / 1024:.0f} KB", "")]
+            own = controller if not rows else arm_controller(1 / rate)
+            linked = link(plantfit.compile_table(own), arm, Plan(setpoint=0.0))
+            predicted = f"predicted {tick_seconds(board.identity, arm, linked) * 1e6:.1f} us"
+            job = partial(plantfit.run, board, own, setpoint=REFERENCE_STEPS["setpoint"])
+            rows.append((f"The arm at {rate / 1000:g} kHz", held(rig, job, seconds), predicted))
+        used = heap - board.status().free_bytes
+    return [*rows, ("RAM, with the table loaded", f"{used / 1024:.0f} KB", "")]
 
 
 def record_rows(rig: Pico, seconds: float, rates: list[float]) -> list[Row]:
@@ -192,10 +183,10 @@ def main() -> None:
 
     with pico("arm") as rig:
         plantfit.flash(rig.port)
-        show(step_rows(rig, controller, options.pid))
         show(
             control_rows(rig, controller, options.seconds, [1000 * k for k in options.control_khz])
         )
+        show(step_rows(rig, controller, options.pid))
     with pico("rc") as rig:
         plantfit.flash(rig.port)
         show(record_rows(rig, options.seconds, [1000 * k for k in options.record_khz]))
