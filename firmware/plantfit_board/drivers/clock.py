@@ -1,13 +1,15 @@
 """The periodic timer: a hard interrupt wherever the port has one."""
 
+import machine
 from machine import Timer
 
-from plantfit_board.drivers import ESP32, STM32
+from plantfit_board.drivers import ESP32, RP2040, STM32
 
 if False:
     from typing import Any, Callable
 
 HARD = not ESP32
+_RP2040_PRIORITIES = 0xE000E400  # A byte for each of the four alarms; timers use the last.
 
 
 def start(period_us: int, callback: "Callable[[Any], object]") -> "Any":
@@ -17,6 +19,11 @@ def start(period_us: int, callback: "Callable[[Any], object]") -> "Any":
 
         return periodic(period_us, callback)
     timing: dict[str, Any] = {"period": period_us, "tick_hz": 1_000_000, "callback": callback}
+    if RP2040:
+        # Above USB, whose interrupt would otherwise hold a tick up by several microseconds
+        machine.mem32[_RP2040_PRIORITIES] = (
+            machine.mem32[_RP2040_PRIORITIES] & 0xFFFFFF | 0x40000000
+        )
     if HARD:
         return Timer(-1, mode=Timer.PERIODIC, hard=True, **timing)
     return Timer(0, mode=Timer.PERIODIC, **timing)
