@@ -1,15 +1,18 @@
 """A model in words."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from plantfit.models.linear import difference_equation
-from plantfit.models.model import Model
+from plantfit.models.model import Model, Region, RegionTree
 from plantfit.models.physical import Quantity, physical
+from plantfit.models.tree import Split
 from plantfit.records.record import Finding
 from plantfit.units import time_text
+
+_MOST_REGIONS = 16
 
 
 def describe(model: Model) -> str:
@@ -23,10 +26,13 @@ def describe(model: Model) -> str:
     if count == 1:
         lines += ["", *_equation(model), ""]
         lines += [f"  {name:<22}{_value(q)}" for name, q in physical(model).items()]
+    else:
+        lines += ["", *_regions(model)]
     evidence = model.evidence
     if evidence.fit_percent is not None and evidence.rmse is not None:
         error = f"RMSE {evidence.rmse:.3g} {model.output.unit}".rstrip()
-        lines += ["", f"Free-run fit on held-out data: {evidence.fit_percent:.1f}% ({error})"]
+        percent = f"{evidence.fit_percent:.{1 if evidence.fit_percent < 99.9 else 2}f}"
+        lines += ["", f"Free-run fit on held-out data: {percent}% ({error})"]
         short_term = evidence.details.get("short_term_fit_percent") or 0
         if short_term > max(evidence.fit_percent + 20, 60):
             lines.append(
@@ -58,6 +64,52 @@ def _equation(model: Model) -> list[str]:
         f"  y(k){terms(a[1:], 'y', 1)} ={right}",
         "  (the a terms stand on the left, as in scipy.signal.lfilter)",
     ]
+
+
+def _regions(model: Model) -> list[str]:
+    """Where each region lies, and its time constants. Mixtures of signals are named z1, z2, ..."""
+    signals = [*(f"x{i + 1}" for i in range(model.states)), "u"]
+    mixtures: dict[tuple[float, ...], str] = {}
+
+    def places(node: RegionTree, bounds: dict[str, tuple[float, float]]) -> Iterator[str]:
+        if not isinstance(node, Split):
+            yield ", ".join(_between(name, *ends) for name, ends in bounds.items())
+            return
+        used, threshold, sides = np.flatnonzero(node.on), node.threshold, [node.below, node.above]
+        if len(used) == 1:
+            name, threshold = signals[used[0]], threshold / node.on[used[0]]
+            rising = node.on[used[0]] > 0
+        else:
+            name, rising = mixtures.setdefault(node.on, f"z{len(mixtures) + 1}"), True
+        low, high = bounds.get(name, (-math.inf, math.inf))
+        halves = [(low, min(high, threshold)), (max(low, threshold), high)]
+        for side, ends in zip(sides, halves if rising else halves[::-1], strict=True):
+            yield from places(side, bounds | {name: ends})
+
+    rows = list(zip(places(model.tree, {}), model.regions, strict=True))[:_MOST_REGIONS]
+    width = max(len(place) for place, _ in rows)
+    lines = [f"  region  {'where':<{width}}  time constants"]
+    for number, (place, region) in enumerate(rows, 1):
+        lines.append(f"  {number:6}  {place:<{width}}  {_modes(region, model.period)}")
+    more = len(model.regions) - len(rows)
+    return lines + [f"  and {more} more; `plantfit report` draws them all"] * bool(more)
+
+
+def _between(name: str, low: float, high: float) -> str:
+    if math.isinf(low) or math.isinf(high):
+        return f"{name} < {high:.3g}" if math.isinf(low) else f"{name} > {low:.3g}"
+    return f"{low:.3g} < {name} < {high:.3g}"
+
+
+def _modes(region: Region, period: float) -> str:
+    words = []
+    for pole in sorted(1 + np.linalg.eigvals(region.A), key=abs, reverse=True):
+        if abs(abs(pole) - 1) < 1e-9:
+            words.append("integrator" if pole.real > 0 and not pole.imag else "undamped")
+        elif abs(pole) > 1e-6 and pole.imag >= 0:
+            time = time_text(period / abs(math.log(abs(pole))))
+            words.append(time + " ringing" * bool(pole.imag) + " growing" * bool(abs(pole) > 1))
+    return ", ".join(words) or "none"
 
 
 def _value(quantity: Quantity) -> str:
