@@ -87,7 +87,7 @@ class Designer:
         found = self._attempt(self.asked)
         if isinstance(found, Controller):
             return found
-        other = self._first_from(max(1.15 * self.asked.settling, self._natural_settling / 3))
+        other = self._first_from(max(1.15 * self.asked.settling, self._natural_settling / 6))
         remedy = self._last_resort()
         if isinstance(other, Controller):
             remedy = f"A settling time of {time_text(other.specification.settling)} is reachable."

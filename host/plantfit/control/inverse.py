@@ -25,6 +25,7 @@ from plantfit.models.tree import Split, leaves, mapped, splits, weighted
 InverseTree: TypeAlias = Split[Coefficients, Coefficients] | Coefficients
 
 _LEAST_SLOPE = 0.03
+_LIVE_SLOPE = 0.15
 _SAME_GAIN = 0.15
 
 
@@ -83,24 +84,35 @@ def invert(model: Model, limits: tuple[float, float]) -> tuple[Inverse, list[Loc
     scheduled = abs(gains[usual] - 1).max(initial=0.0) > _SAME_GAIN
     gains = np.clip(gains, 0.1, 10) if scheduled else np.ones(len(gains))
     inverse = Inverse(base.plant, base.tree_in_chain(tree, iter(gains.tolist())), curve)
-
     resting = base.resting(inverse, visited)
     points = np.vstack([resting, points])
+    scheduled_gains = gains @ survey.shares(tree, points)
+    return inverse, _locals(base, curve, points, scheduled_gains, len(resting), len(visited))
+
+
+def _locals(
+    base: "_Base", curve: Curve | None, points: Floats, gains: Floats, resting: int, visited: int
+) -> list[Local]:
+    """`points` starts with so many `resting` ones, then so many `visited`; each has its gain."""
+    model = base.model
+    # A region is judged where it weighs most: if it can be, at rest and outside a dead zone.
+    live = np.array([curve is None or curve.slope(u) > _LIVE_SLOPE for u in points[:, -1]])
     found = []
     for weights in survey.shares(model.tree, points):
-        point = points[np.argmax(weights.round(2))]
-        at_rest, moving = np.split(weights[: len(resting) + len(visited)], [len(resting)])
+        chosen = np.argmax(weights.round(2) + live / 1000)
+        point = points[chosen]
+        at_rest, moving = np.split(weights[: resting + visited], [resting])
         slopes = linearise(model, point[:-1], point[-1])[1]
         slope = 1.0 if curve is None else curve.slope(point[-1])
-        gain = float(gains @ survey.shares(tree, point[None])[:, 0]) / slope
+        gain = float(gains[chosen]) / slope
         if curve is not None:
             slope = min(slope, float(base.to_input @ slopes[:, -1]))
         plant = flat_form(slopes[:, :-1], slopes[:, -1] * gain, model.C, model.input_lag)[0]
         strength = abs(plant.numerator[0] / base.plant.numerator[0])
-        acts = weights.max() > 0 and slope > 5 * _LEAST_SLOPE and strength > _LEAST_SLOPE
+        acts = weights.max() > 0 and slope > _LIVE_SLOPE and strength > _LEAST_SLOPE
         lasting = at_rest.max() > 0.5 or moving.mean() > 0.05
         found.append(Local(plant if acts else None, bool(lasting)))
-    return inverse, found
+    return found
 
 
 class _Base:
