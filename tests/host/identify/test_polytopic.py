@@ -111,6 +111,22 @@ def test_a_dead_zone_and_a_delay_before_an_integrator():
     assert sorted(s.threshold for s in splits(model.tree)) == pytest.approx([-1.2, 1.2], abs=0.02)
 
 
+def test_an_arm_that_turns_one_way_keeps_its_physical_form():
+    u = 0.3 + 0.3 * exact().u[:5000]
+    model = plantfit.fit(counted(Record(u, arm().respond(u, PERIOD), PERIOD)))
+    assert model.evidence.details["structure"] == "mechanical"
+    assert model.evidence.rmse < 0.01
+
+
+def test_a_linear_plant_with_an_integrator_and_a_zero_stays_linear():
+    def plant(u):
+        return signal.lfilter([0, -0.02, 0.021], np.poly([1, 0.95, 0.9]), u)
+
+    record = experiment(plant, 1, noise=0.001)
+    linear = plantfit.fit(record, "linear")
+    assert grow([record], linear) is linear
+
+
 def test_it_is_deterministic_and_shows_progress():
     record, linear, model = fitted("dead zone")
     said = []

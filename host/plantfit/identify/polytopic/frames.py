@@ -39,13 +39,15 @@ def general_frame(model: Model, data: Segments) -> Fit:
 
 def mechanical_frame(data: Segments) -> Fit:
     """Position and velocity. Only the velocity's row is free."""
-    strides = np.concatenate([y[4:] - y[:-4] for y in data.outputs]) / 4
+    known = [np.flatnonzero(np.isfinite(y))[::4] for y in data.outputs]
+    strides = [np.diff(y[at]) / np.diff(at) for y, at in zip(data.outputs, known, strict=True)]
+    speed = np.sqrt(np.mean(np.concatenate(strides) ** 2))
     free = np.zeros((3, 4), bool)
     free[1, 1:] = True
     fits = []
     for decay in (0.2, 0.01):
         linear = np.zeros((3, 4))
-        linear[0, 1], linear[1, 1], linear[2, 0] = np.sqrt(np.nanmean(strides**2)), -decay, 1.0
+        linear[0, 1], linear[1, 1], linear[2, 0] = speed, -decay, 1.0
         linear[2, 1] = linear[0, 1] / 2
         held = free.copy()
         held[:, 1] = False
@@ -55,18 +57,23 @@ def mechanical_frame(data: Segments) -> Fit:
 
 
 def aligned(fit: Fit) -> Fit:
-    """A mechanical sketch's sensor lead stands in for delay: trade whole samples of it back."""
-    sketch = fit.sketch
-    if not sketch.mechanical:
+    """A mechanical sketch's sensor lead may stand in for delay: trade whole samples of it back."""
+    if not fit.sketch.mechanical:
         return fit
-    if not sketch.free[-1, 1]:  # Freed only now: in a linear sketch it would mimic friction.
-        free = sketch.free.copy()
-        free[-1, 1] = True
-        fit = refined(fit.with_sketch(replace(sketch, free=free)), 15)
-        sketch = fit.sketch
+    if not fit.sketch.free[-1, 1]:
+        fit = refined(with_free_lead(fit), 15)
+    sketch = fit.sketch
     lead = sketch.linear[-1, 1] / sketch.linear[0, 1]  # Half a sample, with no fraction of delay.
     shift = max(math.floor(0.9 - lead), -sketch.lag) if abs(lead) < _MOST_LEAD else 0
-    return refined(with_lag(fit, sketch.lag + shift, lead + shift), 10) if shift else fit
+    traded = refined(with_lag(fit, sketch.lag + shift, lead + shift), 10) if shift else fit
+    return traded if traded.loss < 1.2 * fit.loss else fit
+
+
+def with_free_lead(fit: Fit) -> Fit:
+    """The output may be position plus some velocity. At first it may not: that mimics friction."""
+    free = fit.sketch.free.copy()
+    free[-1, 1] = True
+    return fit.with_sketch(replace(fit.sketch, free=free))
 
 
 def with_lag(fit: Fit, lag: int, lead: float = 0.5) -> Fit:

@@ -117,11 +117,12 @@ class _Attempt:
         if not (best.sketch.terms and _clearly_better(uncut, rivals)):
             return None
         cuts = [self._cut(length), self._cut(4 * length)]
-        model = self._chosen(self._polished(best, cuts), best, cuts[-1])
+        model = self._chosen(self._polished(best, [*cuts, self.whole]), best, cuts[-1])
         # From closed-loop data a linear model can learn the controller, which holds only briefly.
-        lasts = self.error(model) < self.error(self.linear_model) / 2
-        given = general_frame(self.linear_model, training)
-        return model if lasts or _clearly_better(uncut, [given]) else None
+        lasts = self.error(model) < self.error(self.linear_model) / 4
+        runs = cuts[-1].thinned(_SEARCHED)
+        own, linear = (free_run(each, runs).rmse ** 2 for each in (model, self.linear_model))
+        return model if lasts or own < _CLEARLY_BETTER * linear else None
 
     def general(self, integrates: bool) -> Model | None:
         memory = min(_memory(self.linear_model), self.whole.samples / 10)
@@ -138,8 +139,8 @@ class _Attempt:
                 frames.append(frame)
         frames = sorted((f for f in frames if np.isfinite(f.loss)), key=lambda f: f.sketch.states)
         found = []
-        for frame in frames:
-            fit = self.search.grown(frame)
+        for starts in [[frame] for frame in frames] if few or not frames else [frames]:
+            fit = self.search.grown(*starts)
             if fit.sketch.terms and _clearly_better(fit, [given, *frames]):
                 found.append(fit)
                 if independent_share(fit) > _ONLY_NOISE:
@@ -155,13 +156,14 @@ class _Attempt:
         else:
             finals = self._polished(best, [data])
         model = self._chosen(finals, best, data)
-        return model if self.error(model) < self.error(self.linear_model) else None
+        unseen = model.evidence.rmse < model.evidence.details["linear_rmse"]
+        return model if unseen and self.error(model) < self.error(self.linear_model) else None
 
     def error(self, model: Model) -> float:
         return free_run(model, self.whole).rmse
 
     def _cut(self, length: int) -> Segments:
-        return cut(self.spans, length, self.whole.units)
+        return cut(self.spans, length, self.whole.units) or self.whole
 
     def _training(self, data: Segments) -> Segments:
         block = min(max(span.samples for span in data.spans), self.whole.samples // 8)

@@ -99,24 +99,29 @@ def _grid(term: Term, z: Floats) -> Floats:
     for low, knot, high in zip(knots, knots[1:], knots[2:], strict=False):
         narrow, wide = sorted((low - knot, high - knot), key=abs)
         places.append([knot - narrow * n for n in (0.7, 2, 5, 12) if abs(narrow * n / wide) < 0.03])
-    grid: Floats = np.unique(np.concatenate(places))
-    grid = grid[np.append(True, np.diff(grid) > 1e-9 * np.ptp(grid))]
-    return grid
+    grid = np.unique(np.concatenate(places))
+    return np.asarray(grid[np.append(True, np.diff(grid) > 1e-9 * np.ptp(grid))])
 
 
 def _options(term: Term, grid: Floats, z: Floats) -> list[_Option]:
+    changes = np.append(0, np.cumsum(np.diff(z) > 0))
+
+    def supported(first: int, end: int, levels: int) -> bool:
+        """An input of a few levels says nothing of the curve between them."""
+        return end - first >= _FEWEST_SAMPLES and changes[end - 1] - changes[first] >= levels - 1
+
     options, margin = [], NARROWEST_END * np.ptp(grid)
     for piece in range(term.pieces):
         low, high = term.knots[piece : piece + 2]
         first, end = np.searchsorted(z, (low, high))
         pinned = term.near_standstill(term.knots[piece : piece + 2]).all()
-        if not (term.curved[piece] or pinned) and end - first >= 2 * _FEWEST_SAMPLES:
+        if not (term.curved[piece] or pinned) and supported(first, end, 4):
             share = np.clip((grid - low) / (high - low), 0, 1)
             options.append(_Option(piece, None, share * (1 - share)))
         for knot, at in zip(grid, np.searchsorted(z, grid), strict=True):
             if knot > grid[-1] - margin or (knot < grid[0] + margin and not term.odd):
                 continue
-            if min(at - first, end - at) >= _FEWEST_SAMPLES and not term.near_standstill(knot):
+            if supported(first, at, 2) and supported(at, end, 2) and not term.near_standstill(knot):
                 options.append(_Option(piece, knot, np.interp(grid, (low, knot, high), (0, 1, 0))))
     return options
 

@@ -61,7 +61,7 @@ def new_terms(fit: Fit, max_regions: int, count: int) -> Iterator[Proposal]:
         # A mechanical sketch has one curve on the input at most, and friction is proposed apart.
         if not (sketch.mechanical and (on[1] or _has_curve(sketch, n))):
             curves.append((*_aimed(base, curve), base))
-        if base is fit and len(gates) < 3 and (sketch.terms or not sketch.mechanical):
+        if base is fit and len(gates) < 3 and (sketch.terms or not sketch.mechanical or room < 3):
             factors = np.append(not sketch.mechanical, np.ones(n + 1, bool))
             gate = idle_gate(on, np.array([low - 1, knots[1], knots[-2], high + 1]), factors)
             gates.append((*_aimed(base, gate.setting(ON, on, learnt)), base))

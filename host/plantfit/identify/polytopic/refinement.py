@@ -134,7 +134,8 @@ class Normal:
         return step
 
     def start_steps(self, step: Floats) -> Floats:
-        return self.couplings @ np.append(-step, 1.0)
+        steps: Floats = self.couplings @ np.append(-step, 1.0)
+        return steps
 
     def beyond(self, known: int) -> tuple[Floats, Floats]:
         """Hessian and gradient of the later parameters, if the first `known` adjust to them."""
@@ -173,6 +174,8 @@ def started(sketch: Sketch, data: Segments, starts: Floats | None = None) -> Fit
     """The sketch as it is on other segments, with only their initial states fitted."""
     if starts is None:
         starts = np.zeros((len(data), sketch.states))
+        if sketch.mechanical:  # From standstill, friction would hide every other velocity.
+            starts[:, :2] = [_motion(y) / (1, sketch.linear[0, 1]) for y in data.outputs]
         if sketch.terms:  # A long nonlinear segment has false minima, and its opening has fewer.
             opening = [s._replace(end=min(s.end, s.first + 100)) for s in data.spans]
             starts = started(sketch, Segments(opening, data.units), starts).starts
@@ -189,6 +192,12 @@ def started(sketch: Sketch, data: Segments, starts: Floats | None = None) -> Fit
         if not fit.loss < 0.995 * before.loss:
             break
     return replace(fit, sketch=sketch)
+
+
+def _motion(y: Floats) -> Floats:
+    """The first position, and about how far it moves in a sample."""
+    known = np.flatnonzero(np.isfinite(y))[:8]
+    return np.array([y[known[0]], (y[known[-1]] - y[known[0]]) / max(np.ptp(known), 1)])
 
 
 def _stepped(fit: Fit, damping: float) -> Fit:

@@ -18,11 +18,11 @@ _MARGIN = 2
 
 def with_sharp_friction(fit: Fit) -> Fit | None:
     """If the newest term is a friction step: the same with knots for it, cut at quick reversals."""
+    if not (fit.sketch.mechanical and fit.sketch.terms):
+        return None
     friction = fit.sketch.terms[-1]
     step, width = -friction.table[VALUES, 1], friction.knots[1]
-    if not (fit.sketch.mechanical and friction.odd) or friction.step:
-        return None
-    if not 0 < step < 1.01 * width < friction.knots[-1] / 4:
+    if not friction.odd or friction.step or not 0 < step < 1.01 * width < friction.knots[-1] / 4:
         return None
     spans, starts = [], []
     for span, states in zip(fit.data.spans, fit.trajectories(), strict=True):

@@ -37,12 +37,13 @@ class Search:
     affordable: Callable[[Fit], bool]
     progress: Callable[[str], None]
 
-    def grown(self, fit: Fit) -> Fit:
-        """The best sketch on a path of growth from a linear one."""
-        linear = best = fit
-        least, misses = held_out(fit), 0
+    def grown(self, *starts: Fit) -> Fit:
+        """The best sketch on a path of growth, from the start whose first step does best."""
+        steps = [(start, self._larger(start)) for start in starts]
+        price = parameter_price(starts[0])
+        linear, larger = min(steps, key=lambda step: cost(step[1] or step[0], price))
+        best, least, misses = linear, held_out(linear), 0
         for _ in range(_ROUNDS):
-            larger = self._larger(anchored(whitened(fit))) if fit.loss > _EXACT else None
             if larger is None:
                 break
             fit = larger
@@ -55,6 +56,7 @@ class Search:
                 self.progress(f"{fit.sketch.regions} regions, held-out error {error:.3g}")
             elif (misses := misses + 1) == _PATIENCE:
                 break
+            larger = self._larger(fit)
         return self._smoothed(best)
 
     def _smoothed(self, fit: Fit) -> Fit:
@@ -66,10 +68,17 @@ class Search:
         return fit
 
     def _larger(self, fit: Fit) -> Fit | None:
+        if not _EXACT < fit.loss < math.inf:
+            return None
+        fit = anchored(whitened(fit))
         price = parameter_price(fit)
         trials = self._tried(fit, _best(proposals.finer_curves(fit, self.max_regions), 1))
         if not any(trial.loss < (1 - _AMPLE) * fit.loss for trial in trials):
             trials += self._tried(fit, self._other_structures(fit))
+
+        # A state added first would mimic the nonlinearity, and never be taken back.
+        if any(trial.sketch.terms and trial.loss < fit.loss / 2 for trial in trials):
+            trials = [trial for trial in trials if trial.sketch.terms]
 
         def appeal(trial: Fit) -> float:
             # A gate can mimic part of a curve, but cannot be refined as the curve can.
@@ -86,7 +95,7 @@ class Search:
     def _other_structures(self, fit: Fit) -> list[Fit]:
         count = 2 if fit.sketch.terms else 4
         found = _best(proposals.new_terms(fit, self.max_regions, count), count)
-        if fit.sketch.terms:
+        if fit.sketch.terms or fit.sketch.mechanical:
             found += _best(proposals.new_states(fit), 1)
         if fit.sketch.terms and not fit.sketch.mechanical:
             found += _best(proposals.other_timings(fit), 1)
