@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import hand_models
 import plantfit
 from plantfit.errors import RigError
 from plantfit.models.physical import mass_spring_damper
@@ -31,7 +32,6 @@ def test_a_setpoint_changes_live_and_a_swap_leaves_no_bump():
 
 
 def test_a_swap_keeps_an_encoders_place_and_the_guards_memory():
-    import hand_models
 
     controller = plantfit.design(hand_models.motor())
     swaps = [600, 400]

@@ -4,6 +4,7 @@ from functools import cache
 
 import msgspec
 
+import hand_models
 import plantfit
 from plantfit.rigs.templates import template
 
@@ -31,7 +32,6 @@ def rc_controller(settling=0.3, **options):
 
 @cache
 def heater_controller(**options):
-    import hand_models
 
     return plantfit.design(hand_models.heater(), **options)
 
