@@ -1,12 +1,14 @@
 """Free runs of a model, and the state that they start from."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from plantfit.arrays import Floats
 from plantfit.errors import DataError
 from plantfit.models.equilibria import equilibrium, linearise, resting_state
-from plantfit.models.model import Model
+from plantfit.models.model import Model, Region
 from plantfit.models.stepping import run
 
 _LONGEST_WINDOW = 20_000
@@ -85,8 +87,19 @@ def _column(values: ArrayLike | None, name: str) -> Floats:
 def _explaining_state(model: Model, v: Floats, y: Floats) -> Floats:
     """The most probable state, given that the input can only have put it in certain places."""
     steady = equilibrium(model, output=float(y[np.isfinite(y)][0]))
-    spread = _reachable(model, steady.state, steady.input)
-    return _most_probable(model, v, y, steady.state, spread)
+    centre, spread = steady.state, _narrowed(_reachable(model, steady.state, steady.input))
+    guesses = [np.zeros(model.states)]
+    if len(model.regions) > 1:
+        # A region such as friction's step forgets the state at once, and a search cannot leave it.
+        rows = np.median([np.column_stack([r.A, r.B, r.b]) for r in model.regions], axis=0)
+        typical = Region(rows[:, :-2], rows[:, -2], rows[:, -1])
+        linear = replace(model, tree=typical, state_limits=None)
+        guesses.append(_most_probable(linear, v, y, centre, spread, guesses[0])[0])
+    found = [_most_probable(model, v, y, centre, spread, guess) for guess in guesses]
+    # The posterior, with the noise at the level that each leaves.
+    z, _ = min(found, key=lambda f: f[1] * (1 + f[0] @ f[0] / len(y)))
+    state: Floats = centre + spread @ z
+    return state if model.state_limits is None else np.clip(state, *model.state_limits.T)
 
 
 def _reachable(model: Model, state: Floats, u: float) -> Floats:
@@ -113,9 +126,13 @@ def _narrowed(root: Floats) -> Floats:
     return np.asarray(np.linalg.qr(root.T, mode="r")).T
 
 
-def _most_probable(model: Model, v: Floats, y: Floats, centre: Floats, spread: Floats) -> Floats:
-    """Gauss-Newton on state = centre + spread @ z, with z standard normal beforehand."""
-    spread = _narrowed(spread)
+def _most_probable(
+    model: Model, v: Floats, y: Floats, centre: Floats, spread: Floats, z: Floats
+) -> tuple[Floats, float]:
+    """Gauss-Newton on state = centre + spread @ z, with z standard normal beforehand.
+
+    Returns z, and the squared error that it leaves.
+    """
     linear = len(model.regions) == 1 and model.state_limits is None
     nudge = 1.0 if linear else 1e-6
 
@@ -123,7 +140,6 @@ def _most_probable(model: Model, v: Floats, y: Floats, centre: Floats, spread: F
         error: Floats = (y - run(model, v, centre + spread @ z)[0])[np.isfinite(y)]
         return np.clip(np.nan_to_num(error, nan=1e100), -1e100, 1e100)
 
-    z = np.zeros(model.states)
     error = misfit(z)
     for _ in range(0 if not len(z) else 1 if linear else _REFINEMENTS):
         slopes = np.column_stack([error - misfit(z + nudge * e) for e in np.eye(len(z))]) / nudge
@@ -143,8 +159,7 @@ def _most_probable(model: Model, v: Floats, y: Floats, centre: Floats, spread: F
                 break
         if trial_cost > 0.999 * cost:
             break
-    state: Floats = centre + spread @ z
-    return state if model.state_limits is None else np.clip(state, *model.state_limits.T)
+    return z, float(error @ error)
 
 
 def _noise_variance(unexplained: Floats, fitted: int) -> float:

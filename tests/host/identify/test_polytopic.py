@@ -107,7 +107,7 @@ def test_a_dead_zone_and_a_delay_before_an_integrator():
     u = np.repeat(np.random.default_rng(0).uniform(-8, 8, 100), 40)
     y = geared_motor().respond(np.append(np.zeros(6), u[:-6]), 5 * PERIOD)
     model = plantfit.fit(Record(u, np.round(y, 3), 5 * PERIOD, info={"motion": "position"}))
-    assert (model.states, model.input_lag) == (2, 6)
+    assert (model.states, model.input_lag) == (3, 6)  # The third is the winding's current.
     assert sorted(s.threshold for s in splits(model.tree)) == pytest.approx([-1.2, 1.2], abs=0.02)
 
 

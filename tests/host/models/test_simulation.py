@@ -65,6 +65,18 @@ def test_the_first_outputs_set_a_linear_state(seed):
     assert simulate(model, u[100:], first) == pytest.approx(y, abs=1e-5)
 
 
+def test_a_moving_start_is_found_from_inside_a_friction_step():
+    def piece(damping, force):
+        return Region([[0, 1e-3], [0, -damping]], [0, 0.6], [0, force])
+
+    on = (0.0, 1.0, 0.0)
+    upper = Split(on, 0.024, 0.0, piece(1.0, 0), piece(0.004, -0.024))
+    model = Model(1e-3, Split(on, -0.024, 0.0, piece(0.004, 0.024), upper), [1.0, 0.0])
+    u = np.full(200, 0.02)
+    y = simulate(model, u, state=(3.0, -2.0))
+    assert simulate(model, u, y[:20]) == pytest.approx(y, abs=1e-6)
+
+
 def test_one_output_starts_the_run_there():
     assert simulate(dead_zone(), np.zeros(3), [4.0]) == pytest.approx([4, 3.6, 3.24])
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from plantfit.identify.polytopic.refinement import Fit
 from plantfit.identify.polytopic.segments import SHORTEST
-from plantfit.identify.polytopic.sketch import BULGES, STEP_KNOTS, VALUES, Sketch, Term
+from plantfit.identify.polytopic.sketch import BULGES, KNOTS, STEP_KNOTS, VALUES, Sketch, Term
 
 _MARGIN = 2
 
@@ -21,8 +21,12 @@ def with_sharp_friction(fit: Fit) -> Fit | None:
     if not (fit.sketch.mechanical and fit.sketch.terms):
         return None
     friction = fit.sketch.terms[-1]
+    if not friction.odd or friction.step or friction.pieces < 2:
+        return None
+    sketch = _levelled(fit.sketch, friction)
+    friction = sketch.terms[-1]
     step, width = -friction.table[VALUES, 1], friction.knots[1]
-    if not friction.odd or friction.step or not 0 < step < 1.01 * width < friction.knots[-1] / 4:
+    if not 0 < step < 1.1 * width < friction.knots[-1] / 4:
         return None
     spans, starts = [], []
     for span, states in zip(fit.data.spans, fit.trajectories(), strict=True):
@@ -34,10 +38,19 @@ def with_sharp_friction(fit: Fit) -> Fit | None:
                 spans.append(span._replace(first=span.first + first, end=span.first + end))
                 starts.append(states[first, :-1])
     data = replace(fit.data, spans=spans)
-    sharp = fit.sketch.swapping(friction, _sharpened(friction, step))
+    sharp = sketch.swapping(friction, _sharpened(friction, step))
     if data.samples < fit.data.samples / 2:
         return fit.with_sketch(sharp)
     return Fit(sharp, data, np.array(starts))
+
+
+def _levelled(sketch: Sketch, friction: Term) -> Sketch:
+    """The same model, with the curve's slope just past its step moved into the linear part."""
+    table, linear = friction.table.copy(), sketch.linear.copy()
+    slope = (table[VALUES, 2] - table[VALUES, 1] + table[BULGES, 1]) / np.diff(friction.knots)[1]
+    table[VALUES] -= slope * table[KNOTS]
+    linear[1, 1] += slope
+    return replace(sketch.swapping(friction, replace(friction, table=table)), linear=linear)
 
 
 def _sharpened(friction: Term, step: float) -> Term:
