@@ -50,6 +50,8 @@ def examples(tmp_path_factory):
 def test_a_pages_commands_run(page, request, monkeypatch):
     if page in PLANTS:
         monkeypatch.setenv("PLANTFIT_PORT", f"emulator:{PLANTS[page]}")
+    elif page == "boards":
+        plantfit.init("rc")
     else:
         shutil.copytree(request.getfixturevalue("examples"), ".", dirs_exist_ok=True)
         Path("tank.py").write_text(blocks("emulator", "python")[0])
