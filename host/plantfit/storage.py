@@ -1,18 +1,38 @@
-"""Writing a user's file so that a crash leaves the old one or the new one."""
+"""Writing a user's files without losing any."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
-def write_whole(path: PathLike, content: bytes) -> None:
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """A file to write, which takes the old one's place only once it is complete."""
     target = Path(path)
     partial = target.with_name(target.name + ".partial")
     try:
-        partial.write_bytes(content)
+        with partial.open("wb") as file:
+            yield file
         partial.replace(target)
     except OSError as error:
-        partial.unlink(missing_ok=True)
         raise OSError(error.errno, error.strerror, str(target)) from None
+    finally:
+        if partial.is_file():
+            partial.unlink()
+
+
+def write_whole(path: PathLike, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+def unused(name: str) -> Path:
+    """A default name for new data, numbered so that it replaces none."""
+    path = Path(name)
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    return next(each for each in numbered if not each.exists()) if path.exists() else path

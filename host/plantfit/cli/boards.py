@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from plantfit.cli.common import FILE
 
 if TYPE_CHECKING:
     from plantfit.device.board import Status
     from plantfit.records.record import Record
     from plantfit.workflow.session import Watch
 
-FILE = click.Path(dir_okay=False, path_type=Path)
 port_option = click.option(
     "--port",
     "-p",
@@ -36,13 +36,6 @@ class Listed(click.ParamType):  # type: ignore[type-arg]
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return [self._each.convert(part.strip(), param, ctx) for part in value.split(",")]
-
-
-def unused(name: str) -> Path:
-    """A default name for new data, numbered so that it replaces none."""
-    path = Path(name)
-    numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
-    return path if not path.exists() else next(each for each in numbered if not each.exists())
 
 
 @contextmanager

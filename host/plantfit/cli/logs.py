@@ -13,7 +13,6 @@ from plantfit.errors import PlantfitError
 if TYPE_CHECKING:
     from plantfit.records.record import Record
 
-FILE = click.Path(dir_okay=False, path_type=Path)
 Reader = Callable[..., "Record"]
 
 _OPTIONS = {

@@ -76,8 +76,7 @@ def probe(port: str, erase: bool) -> SerialLoader:
 def _esptool(port: str, *arguments: str) -> str:
     if not find_spec("esptool"):
         raise BoardError(
-            f"Installing MicroPython on an ESP32 ({port}) takes esptool: "
-            "pip install 'plantfit[esp32]'"
+            f"Installing MicroPython on an ESP32 ({port}) takes esptool: pip install esptool"
         )
     succeeded, output = run_tool(sys.executable, "-m", "esptool", f"--port={port}", *arguments)
     if not succeeded:

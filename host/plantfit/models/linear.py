@@ -57,7 +57,7 @@ def to_control(model: Model) -> Any:
     try:
         import control
     except ImportError:
-        raise PlantfitError("This needs python-control: pip install 'plantfit[control]'.") from None
+        raise PlantfitError("This needs python-control: pip install control.") from None
     return control.tf(*_in_powers_of_z(model), model.period)
 
 

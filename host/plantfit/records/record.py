@@ -66,6 +66,10 @@ class Record:
         if self.u.ndim != 1 or any(c.shape != self.u.shape for c in (self.y, *extras.values())):
             raise DataError("A record's columns must be one-dimensional and equally long.")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For pickle and deepcopy, which cannot take the read-only view of `extras`."""
+        return Record, tuple({**vars(self), "extras": dict(self.extras)}.values())
+
     def __len__(self) -> int:
         return len(self.u)
 

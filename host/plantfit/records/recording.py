@@ -18,7 +18,7 @@ from plantfit.errors import DataError
 from plantfit.plain import plain
 from plantfit.records.record import Channel, Finding, Record
 from plantfit.records.sheet import MOST_SAMPLES, Sheet
-from plantfit.storage import PathLike
+from plantfit.storage import PathLike, replacing
 
 FORMAT, VERSION = "plantfit record", 1
 _ROWS_AT_ONCE = 50_000
@@ -77,12 +77,10 @@ class RecordWriter:
         self._about = replace(self._about, info={**self._about.info, **info_updates})
         was_open = not self._file.closed
         self._file.close()
-        partial = _beside(self._path)
-        with self._path.open("rb") as old, partial.open("wb") as new:
+        with replacing(self._path) as new, self._path.open("rb") as old:
             new.write(self._about.header())
             old.seek(start)
             shutil.copyfileobj(old, new)
-        partial.replace(self._path)
         if was_open:
             self._file = self._path.open("ab")
 
@@ -91,13 +89,11 @@ def save(record: Record, path: PathLike) -> None:
     extras, info = tuple(record.extras), dict(record.info)
     about = _About(record.period, record.input, record.output, extras, info, record.findings)
     columns = record.u, record.y, *record.extras.values()
-    partial = _beside(Path(path))
-    with partial.open("wb") as file:
+    with replacing(path) as file:
         file.write(about.header())
         for first in range(0, len(record), _ROWS_AT_ONCE):
             rows = np.column_stack([c[first : first + _ROWS_AT_ONCE] for c in columns])
             file.write(_lines(first, record.period, rows, "%r"))
-    partial.replace(path)
 
 
 def is_recording(sheet: Sheet) -> bool:
@@ -156,7 +152,3 @@ def _as_text(name: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     name = " ".join(name.split())
     return f"'{name}" if not name[:1].isalpha() else name
-
-
-def _beside(path: Path) -> Path:
-    return path.with_name(path.name + ".partial")

@@ -10,7 +10,7 @@ from plantfit.records.record import Record
 from plantfit.report.control_summaries import as_designed
 from plantfit.report.judging import Verdict, judge
 from plantfit.report.page import write_report
-from plantfit.storage import PathLike
+from plantfit.storage import PathLike, unused
 from plantfit.workflow.checking import Checkup, check
 from plantfit.workflow.connecting import RigLike, Where, opened
 from plantfit.workflow.pipeline import Files, Progress, identify_and_design, trial_steps
@@ -33,7 +33,7 @@ class Tuning:
 
 def tune(
     board: Where = None,
-    out: PathLike = "plantfit-tune",
+    out: PathLike | None = None,
     *,
     rig: RigLike = None,
     auto: bool = False,
@@ -45,13 +45,14 @@ def tune(
 
     `specification` goes to `design`. With `auto` a probe chooses the experiment in place of the
     rig file. Each step writes its file to `out`, so a failure keeps the earlier ones.
+    That is by default a new folder, plantfit-tune.
     """
     with opened(board, rig) as reached:
         progress("Checking the wiring ...")
         checkup = check(reached)
         if not checkup.ok:
             raise RigError(f"The rig is not ready.\n{checkup}")
-        files, signal = Files(Path(out)), {}
+        files, signal = Files(Path(out or unused("plantfit-tune"))), {}
         if auto:
             plan = plan_recording(reached)
             progress(str(plan))

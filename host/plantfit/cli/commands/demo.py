@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from plantfit.cli.common import Outcome, command, say
+from plantfit.cli.common import FOLDER, Outcome, command, say
 
 
 @command
@@ -10,7 +10,7 @@ from plantfit.cli.common import Outcome, command, say
 @click.option(
     "--out",
     "-o",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     default="plantfit-demo",
     show_default=True,
 )

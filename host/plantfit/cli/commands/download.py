@@ -2,8 +2,9 @@ from pathlib import Path
 
 import click
 
-from plantfit.cli.boards import FILE, port_option, unused
-from plantfit.cli.common import Outcome, command
+from plantfit.cli.boards import port_option
+from plantfit.cli.common import FILE, Outcome, command
+from plantfit.storage import unused
 
 
 @command

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from plantfit.cli.common import TIME, Outcome, command, say
-from plantfit.cli.logs import FILE, Reader, log_options, refuse_to_overwrite
+from plantfit.cli.common import FILE, TIME, Outcome, command, say
+from plantfit.cli.logs import Reader, log_options, refuse_to_overwrite
 
 _METHODS = click.Choice(["auto", "linear", "arx", "segregate-ls", "segregate-ekf"])
 

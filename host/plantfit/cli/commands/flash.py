@@ -16,6 +16,7 @@ def _ask(question: str) -> bool:
 @click.option(
     "-p",
     "--port",
+    envvar="PLANTFIT_PORT",
     help="A device, a pyserial URL, a UF2 drive or dfu:SERIAL. Default: the one board plugged in.",
 )
 @click.option("--rig", type=_FILE, help="The rig to store on the board. Default: rig.toml.")

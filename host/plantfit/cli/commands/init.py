@@ -2,8 +2,7 @@ from pathlib import Path
 
 import click
 
-from plantfit.cli.boards import FILE
-from plantfit.cli.common import Outcome, command
+from plantfit.cli.common import FILE, Outcome, command
 
 
 @command

@@ -3,8 +3,9 @@ from typing import Any
 
 import click
 
-from plantfit.cli.boards import FILE, Listed, port_option, rig_option, to_the_end, unused
-from plantfit.cli.common import FREQUENCY, TIME, Outcome, command, say
+from plantfit.cli.boards import Listed, port_option, rig_option, to_the_end
+from plantfit.cli.common import FILE, FREQUENCY, TIME, Outcome, command, say
+from plantfit.storage import unused
 
 _SHAPES = ["prbs", "multilevel", "step", "staircase", "chirp", "multisine", "sine"]
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import click
 
-from plantfit.cli.boards import FILE, Listed, port_option, rig_option, to_the_end, unused
-from plantfit.cli.common import TIME, Outcome, command
+from plantfit.cli.boards import Listed, port_option, rig_option, to_the_end
+from plantfit.cli.common import FILE, TIME, Outcome, command
 from plantfit.errors import PlantfitError
+from plantfit.storage import unused
 
 
 @command

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from plantfit.cli.common import TIME, Outcome, command
-from plantfit.cli.logs import FILE, Reader, log_options, refuse_to_overwrite
+from plantfit.cli.common import FILE, TIME, Outcome, command
+from plantfit.cli.logs import Reader, log_options, refuse_to_overwrite
 
 
 @command

@@ -3,9 +3,10 @@ from typing import Any
 
 import click
 
-from plantfit.cli.boards import FILE, Listed, port_option, rig_option, unused, watching
-from plantfit.cli.common import FREQUENCY, TIME, Outcome, command
+from plantfit.cli.boards import Listed, port_option, rig_option, watching
+from plantfit.cli.common import FILE, FREQUENCY, TIME, Outcome, command
 from plantfit.errors import PlantfitError
+from plantfit.storage import unused
 
 
 @command

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from plantfit.cli.boards import port_option, rig_option, unused, watching
-from plantfit.cli.common import TIME, Outcome, command, say
+from plantfit.cli.boards import port_option, rig_option, watching
+from plantfit.cli.common import FOLDER, TIME, Outcome, command, say
 from plantfit.errors import PlantfitError
 
 
@@ -19,7 +19,7 @@ from plantfit.errors import PlantfitError
 @click.option(
     "--out",
     "-o",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     help="Default: plantfit-tune, numbered if that exists.",
 )
 def tune(
@@ -28,7 +28,6 @@ def tune(
     """Check, record, fit, design, upload and try a step, keeping every file."""
     import plantfit
 
-    folder = out or unused("plantfit-tune")
     with plantfit.connect(port, rig) as board:
         drive = (board.wanted_rig or board.stored_rig()).drive
         question = (
@@ -38,7 +37,7 @@ def tune(
         if not (yes or _agreed(question)):
             raise PlantfitError("Nothing was moved. Answer y, or give --yes, to go ahead.")
         with watching() as watch:
-            result = plantfit.tune(board, folder, progress=say, watch=watch, **options)
+            result = plantfit.tune(board, out, progress=say, watch=watch, **options)
     model = result.controller.model
     data = {
         "verified": result.verified,

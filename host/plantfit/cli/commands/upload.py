@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from plantfit.cli.boards import FILE, port_option, rig_option
-from plantfit.cli.common import Outcome, command
+from plantfit.cli.boards import port_option, rig_option
+from plantfit.cli.common import FILE, Outcome, command
 
 
 @command

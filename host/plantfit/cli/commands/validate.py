@@ -3,8 +3,8 @@ from pathlib import Path
 
 import click
 
-from plantfit.cli.common import Outcome, command
-from plantfit.cli.logs import FILE, Reader, log_options
+from plantfit.cli.common import FILE, Outcome, command
+from plantfit.cli.logs import Reader, log_options
 
 
 @command
