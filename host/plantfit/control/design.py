@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from plantfit.control import specification as checks
 from plantfit.control.controller import Controller
 from plantfit.control.designer import Designer
+from plantfit.control.inverse import inversions
 from plantfit.control.specification import Range, Specification
 from plantfit.errors import DesignError
 from plantfit.models.model import Model
-from plantfit.units import seconds
+from plantfit.units import seconds, time_text
 
 
 def design_controller(
@@ -59,7 +60,27 @@ def design_controller(
         adapt=adapt,
         trip=trip,
     )
-    designer = Designer(model, asked)
-    if settling is None and reference is None:
-        return designer.default()
-    return designer.as_asked()
+    designers = [Designer(model, each, asked) for each in inversions(model, asked.limits)]
+    reasons = []
+    if settling is not None or reference is not None:
+        for designer in designers:
+            if isinstance(found := designer.attempt(designer.asked), Controller):
+                return found
+            reasons.append(found)
+    slower = [designer.quickest() for designer in designers]
+    holding = [found for found in slower if isinstance(found, Controller)]
+    best = min(holding, key=lambda found: found.specification.settling, default=None)
+    if best and not reasons:
+        return best
+    if best:
+        remedy = f"A settling time of {time_text(best.specification.settling)} is reachable."
+    elif feedback is not None:
+        remedy = "Leave the feedback's bandwidth to the design."
+    else:
+        remedy = (
+            "Slower designs do no better. Try wider limits or a smaller step, record more round "
+            "the outputs at which the plant is to work, or fit with the linear method."
+        )
+    if reasons:
+        raise DesignError(f"The specification is out of reach: {reasons[0]}. {remedy}")
+    raise DesignError(f"No design suits this model: {slower[0]}. {remedy}")

@@ -8,7 +8,7 @@ import numpy as np
 
 from plantfit.control.controller import Controller
 from plantfit.control.feedback import FASTEST, Feedback, design_feedback
-from plantfit.control.inverse import invert
+from plantfit.control.inverse import Inversion
 from plantfit.control.margins import Loop, frequency_grid
 from plantfit.control.metrics import StepMetrics
 from plantfit.control.response import (
@@ -51,11 +51,12 @@ def shortfall(asked: Specification, step: StepMetrics, period: float) -> str | N
 class Designer:
     """In `asked`, zero stands for a settling time, step or range that is left to the design."""
 
-    def __init__(self, model: Model, asked: Specification) -> None:
+    def __init__(self, model: Model, inversion: Inversion, asked: Specification) -> None:
         self.model, self.period = model, model.period
-        self.inverse, self.regions = invert(model, asked.limits)
+        self.inversion, self.inverse = inversion, inversion.inverse
         self.plant = self.inverse.plant
-        self.extent = find_extent(model, self.inverse, asked.limits)
+        extent = find_extent(model, self.inverse, asked.limits)
+        self.extent = replace(extent, reach=inversion.reach or extent.reach)
         if not span(asked.setpoints):
             asked = replace(asked, setpoints=widened(self.extent.working, 1.5))
         self.asked = asked
@@ -77,42 +78,11 @@ class Designer:
         self.good_step = asked.step or good * span(usable)
         self.least_step = asked.step or least * span(usable)
 
-    def default(self) -> Controller:
-        found = self._first_from(self._natural_settling)
-        if isinstance(found, str):
-            raise DesignError(f"No design suits this model: {found}. {self._last_resort()}")
-        return found
-
-    def as_asked(self) -> Controller:
-        found = self._attempt(self.asked)
-        if isinstance(found, Controller):
-            return found
-        other = self._first_from(max(1.15 * self.asked.settling, self._natural_settling / 6))
-        remedy = self._last_resort()
-        if isinstance(other, Controller):
-            remedy = f"A settling time of {time_text(other.specification.settling)} is reachable."
-        raise DesignError(f"The specification is out of reach: {found}. {remedy}")
-
-    def _last_resort(self) -> str:
-        if self.asked.feedback is not None:
-            return "Leave the feedback's bandwidth to the design."
-        if self._reversed_regions():
-            return (
-                f"In the model's region {self._reversed_regions()[0]} the drive acts the other way "
-                "round. Record more in that region, or fit with the linear method."
-            )
-        return (
-            "Slower designs do no better. Try wider limits or a smaller step, or record and fit "
-            "again round the outputs at which the plant is to work."
-        )
-
-    def _reversed_regions(self) -> list[int]:
-        return [
-            number
-            for number, region in enumerate(self.regions, 1)
-            if region.plant and region.lasting
-            if region.plant.numerator[0] * self.plant.numerator[0] < 0
-        ]
+    def quickest(self) -> Controller | str:
+        """The default design or, if a response was asked for, the first slower one that holds."""
+        if not (self.asked.settling or self.asked.reference):
+            return self._first_from(self._natural_settling)
+        return self._first_from(max(1.15 * self.asked.settling, self._natural_settling / 6))
 
     @cached_property
     def _quickest_feedback(self) -> Feedback | None:
@@ -139,16 +109,16 @@ class Designer:
         if self._quickest_feedback is None:
             return _UNSTABLE
         reasons: list[str] = []
-        for slower in (1, 1.2, 1.5, 2, 3, 4.5, 7):
+        for slower in (1, 1.2, 1.5, 2, 3, 4.5, 7, 12, 20):
             asked = replace(self.asked, settling=_round_up(settling * slower), reference=None)
             if reasons and asked.settling > _LONGEST_SETTLING * self.period:
                 break
-            if isinstance(found := self._attempt(asked), Controller):
+            if isinstance(found := self.attempt(asked), Controller):
                 return found
             reasons.append(found)
         return reasons[0]
 
-    def _attempt(self, asked: Specification) -> Controller | str:
+    def attempt(self, asked: Specification) -> Controller | str:
         """The controller, or what is in its way."""
         response = None
         if asked.reference is not None:
@@ -170,17 +140,24 @@ class Designer:
             return f"the plant's zeros and its delay of {delay} allow no response that quick"
         # Feedback passes the sensor's noise to the output, by the root of its bandwidth.
         quiet = (_OUTPUT_NOISE * self.good_step / self.noise) ** 2
-        bandwidth = np.clip(quiet, *np.divide(_FEEDBACK_LEAD, ticks - self.plant.lag))
-        feedback = self._feedback(min(FASTEST, float(bandwidth)))
-        if feedback is None:
-            return _UNSTABLE
-        largest = self._largest_step(response, ticks)
+        usual = float(np.clip(quiet, *np.divide(_FEEDBACK_LEAD, ticks - self.plant.lag)))
+        largest, reason = self._largest_step(response, ticks), _UNSTABLE
         asked = replace(asked, step=min(self.good_step, max(largest, self.least_step)))
-        controller = self._refined(self._assembled(asked, response, feedback, largest))
-        if missed := shortfall(asked, controller.predicted, self.period):
-            saturates = asked.step > largest
-            return missed + (", as the drive saturates" if saturates else " on the model")
-        return controller
+        # What the inverse of a nonlinear model misses, quicker feedback may still make up in time.
+        for fastest in (usual, 6 * usual)[: len(self.model.regions)]:
+            feedback = self._feedback(min(FASTEST, fastest))
+            if feedback is None:
+                continue
+            controller = self._refined(self._assembled(asked, response, feedback, largest))
+            missed = shortfall(asked, controller.predicted, self.period)
+            if missed is None:
+                return controller
+            reason = missed + (
+                ", as the drive saturates" if asked.step > largest else " on the model"
+            )
+            if asked.feedback or feedback.bandwidth < usual / 1.5:
+                break
+        return reason
 
     def _refined(self, controller: Controller) -> Controller:
         """Where limits or the regions spoil the step, lead the model less, or aim earlier."""
@@ -223,7 +200,7 @@ class Designer:
             self.inverse,
             response,
             feedback,
-            tuple(loop(r.plant).margins(self.period) if r.plant else None for r in self.regions),
+            tuple(loop(r).margins(self.period) if r else None for r in self.inversion.regions),
             drive_noise=self.noise * loop(self.plant).noise_gain,
             largest_step=largest,
             longest_lead=largest,
@@ -237,9 +214,8 @@ class Designer:
             # An unstable plant needs a quick loop however slowly it is to follow.
             fastest = max(fastest, min(1.0, 4 * continuous(self.plant.poles).real.max()))
             bandwidths = fastest / 1.2 ** np.arange(70 if fastest >= FASTEST else 45)
-        lasting = [r.plant for r in self.regions if r.plant and r.lasting and r.plant != self.plant]
         allowed = _DRIVE_NOISE * span(self.asked.limits) / self.noise
-        return design_feedback(self.plant, lasting, bandwidths, allowed)
+        return design_feedback(self.plant, self.inversion.lasting, bandwidths, allowed)
 
     def _largest_step(self, response: Response, ticks: float) -> float:
         """The largest step up from the middle of the range that meets no limit of the drive."""

@@ -6,6 +6,7 @@ What a nonlinear model adds to its typical region is referred to the input, and 
 model's own splits. Splits on the drive become one static curve.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any, TypeAlias
@@ -16,7 +17,7 @@ from scipy.optimize import isotonic_regression
 from plantfit.arrays import Floats
 from plantfit.control import survey
 from plantfit.control.curves import Curve
-from plantfit.control.transfer import Coefficients, Transfer, coefficients, flat_form
+from plantfit.control.transfer import Coefficients, Transfer, coefficients, continuous, flat_form
 from plantfit.errors import DesignError
 from plantfit.models.equilibria import linearise
 from plantfit.models.model import Model, Region
@@ -24,6 +25,7 @@ from plantfit.models.tree import Split, leaves, mapped, splits, weighted
 
 InverseTree: TypeAlias = Split[Coefficients, Coefficients] | Coefficients
 
+_STANDS_STILL = 1e-4
 _LEAST_SLOPE = 0.03
 _LIVE_SLOPE = 0.15
 _SAME_GAIN = 0.15
@@ -52,67 +54,95 @@ class Inverse:
 
 
 @dataclass(frozen=True)
-class Local:
-    """What the feedback meets in one region: None where the drive does nothing, or nothing goes.
+class Inversion:
+    """An inverse, and the plants that the feedback meets through it.
 
-    The plant can stay in a `lasting` region, and only passes through the others.
+    `regions` has one for each of the model's, or None where the drive does next to nothing.
+    `lasting` has those of the points where the plant can stay, as against passing through.
+    `reach` is the range of steady outputs, where the inverse alone would not tell it exactly.
     """
 
-    plant: Transfer | None
-    lasting: bool
+    inverse: Inverse
+    regions: Sequence[Transfer | None]
+    lasting: Sequence[Transfer]
+    reach: tuple[float, float] | None = None
 
 
-def invert(model: Model, limits: tuple[float, float]) -> tuple[Inverse, list[Local]]:
+def inversions(model: Model, limits: tuple[float, float]) -> Iterator[Inversion]:
+    """The inverse with the model's splits and, for a plant that settles, one without them.
+
+    That one is only a curve through the steady states. It is coarser in a move, but right at rest
+    however the regions differ.
+    """
     model = survey.strictly_proper(model)
     if len(model.regions) == 1:
         base = _Base(model, model.regions[0])
-        inverse = Inverse(base.plant, base.in_chain(np.eye(model.states + 2)[-2]))
-        return inverse, [Local(base.plant, True)]
+        yield Inversion(Inverse(base.plant, base.in_chain(base.unchanged)), [base.plant], [])
+        return
     visited = survey.visited(model)
     base = _Base(model, survey.typical_region(model, visited))
-    points = np.vstack([visited, survey.near_splits(model, visited)])
     spread = visited.std(axis=0)
     shape = _on_states(model.tree, spread)
-    curve = _input_curve(base, visited, limits, alone=shape is None)
-    drive = points[:, -1] if curve is None else curve(points[:, -1])
-    known = np.column_stack([points[:, :-1], base.effort(points), np.ones(len(points))])
-    tree = np.eye(model.states + 2)[-2] if shape is None else _fitted(shape, known, drive)
-    tree = _bumpless(tree, tree, known, 0.002 * (limits[1] - limits[0]))
+    knots = [
+        (split.threshold + side * split.width) / split.on[-1]
+        for split in splits(model.tree)
+        if _on_drive(split, spread)
+        for side in (-0.5, 0.0, 0.5)
+    ]
+    u = np.unique(np.clip(np.append(np.linspace(*limits, 200), knots), *limits).round(12))
+    steady = survey.settled(model, u)
+    if base.settles:
+        # Most inputs may lead to one end, such as a full tank; setpoints are spread over outputs.
+        spread_out = _Base(model, survey.typical_region(model, survey.by_output(model, steady)))
+        base = spread_out if spread_out.settles else base
+    if shape is not None:
+        curve = None
+        if knots:
+            states = visited[::8, :-1]
+            effects = [base.effort(np.insert(states, model.states, v, 1)).mean() for v in u]
+            curve = _rising(u, np.array(effects))
+        yield _inversion(base, shape, curve, visited, steady)
+    if shape is None or base.settles:
+        yield _inversion(base, None, _rising(u, base.effort(steady)), visited, steady)
 
+
+def _inversion(
+    base: "_Base", shape: Any, curve: Curve | None, visited: Floats, steady: Floats
+) -> Inversion:
+    points = np.vstack([visited, survey.near_splits(base.model, visited)])
+    tree = base.unchanged
+    if shape is not None:
+        drive = points[:, -1] if curve is None else curve(points[:, -1])
+        known = np.column_stack([points[:, :-1], base.effort(points), np.ones(len(points))])
+        tree = _fitted(shape, known, drive)
+        tree = _bumpless(tree, tree, known, 0.002 * float(np.ptp(steady[:, -1])))
     gains = np.array([leaf[-2] for leaf in leaves(tree)])
     usual = survey.shares(tree, visited).mean(axis=1) > 0.1
     scheduled = abs(gains[usual] - 1).max(initial=0.0) > _SAME_GAIN
     gains = np.clip(gains, 0.1, 10) if scheduled else np.ones(len(gains))
     inverse = Inverse(base.plant, base.tree_in_chain(tree, iter(gains.tolist())), curve)
-    resting = base.resting(inverse, visited)
+
+    def met(point: Floats) -> Transfer | None:
+        return base.local(point, curve, float(gains @ survey.shares(tree, point[None])[:, 0]))
+
+    low, high = base.model.input_range
+    resting = steady[(steady[:, -1] >= low) & (steady[:, -1] <= high)][::10]
+    resting = resting if base.settles else base.resting(inverse, visited)
+    lasting = [met(point) for point in resting]
     points = np.vstack([resting, points])
-    scheduled_gains = gains @ survey.shares(tree, points)
-    return inverse, _locals(base, curve, points, scheduled_gains, len(resting), len(visited))
-
-
-def _locals(
-    base: "_Base", curve: Curve | None, points: Floats, gains: Floats, resting: int, visited: int
-) -> list[Local]:
-    """`points` starts with so many `resting` ones, then so many `visited`; each has its gain."""
-    model = base.model
     # A region is judged where it weighs most: if it can be, at rest and outside a dead zone.
     live = np.array([curve is None or curve.slope(u) > _LIVE_SLOPE for u in points[:, -1]])
-    found = []
-    for weights in survey.shares(model.tree, points):
-        chosen = np.argmax(weights.round(2) + live / 1000)
-        point = points[chosen]
-        at_rest, moving = np.split(weights[: resting + visited], [resting])
-        slopes = linearise(model, point[:-1], point[-1])[1]
-        slope = 1.0 if curve is None else curve.slope(point[-1])
-        gain = float(gains[chosen]) / slope
-        if curve is not None:
-            slope = min(slope, float(base.to_input @ slopes[:, -1]))
-        plant = flat_form(slopes[:, :-1], slopes[:, -1] * gain, model.C, model.input_lag)[0]
-        strength = abs(plant.numerator[0] / base.plant.numerator[0])
-        acts = weights.max() > 0 and slope > _LIVE_SLOPE and strength > _LEAST_SLOPE
-        lasting = at_rest.max() > 0.5 or moving.mean() > 0.05
-        found.append(Local(plant if acts else None, bool(lasting)))
-    return found
+    regions = [
+        met(points[np.argmax(weights.round(2) + live / 1000)]) if weights.any() else None
+        for weights in survey.shares(base.model.tree, points)
+    ]
+    if not base.settles:
+        # Such a plant can also stay in motion, at the speeds that it was seen to keep.
+        dwell = survey.shares(base.model.tree, visited).mean(axis=1)
+        lasting += [plant for plant, share in zip(regions, dwell, strict=True) if share > 0.05]
+    outputs = steady[:, :-1] @ base.model.C + base.model.d
+    reach = (float(outputs.min()), float(outputs.max())) if shape and base.settles else None
+    return Inversion(inverse, regions, list(dict.fromkeys(filter(None, lasting))), reach)
 
 
 class _Base:
@@ -136,6 +166,18 @@ class _Base:
         # A change of the state has the same lasting effect as this much input.
         self.to_input = inverse[-1, :-1]
         self.basis = np.vstack([basis, self.plant.denominator[:-1]]) / self.plant.numerator[0]
+        self.unchanged = np.eye(model.states + 2)[-2]
+        self.settles = bool((continuous(self.plant.poles).real < -_STANDS_STILL).all())
+
+    def local(self, point: Floats, curve: Curve | None, gain: float) -> Transfer | None:
+        """The model's slopes at a point, behind a gain and the inverse of the curve."""
+        slopes, model = linearise(self.model, point[:-1], point[-1])[1], self.model
+        if curve is not None:
+            if min(curve.slope(point[-1]), float(self.to_input @ slopes[:, -1])) < _LIVE_SLOPE:
+                return None
+            gain /= curve.slope(point[-1])
+        plant = flat_form(slopes[:, :-1], slopes[:, -1] * gain, model.C, model.input_lag)[0]
+        return plant if abs(plant.numerator[0] / self.plant.numerator[0]) > _LEAST_SLOPE else None
 
     def effort(self, points: Floats) -> Floats:
         """The input that has, on the base, the effect that each point has on the model."""
@@ -170,27 +212,8 @@ def _on_drive(split: Split[Any, Any], spread: Floats) -> bool:
     return bool(parts[-1] > np.linalg.norm(parts[:-1]))
 
 
-def _input_curve(
-    base: _Base, visited: Floats, limits: tuple[float, float], alone: bool
-) -> Curve | None:
-    """The drive's effect, made to rise everywhere so that it has an inverse.
-
-    A curve that is `alone` must get every steady state right. Beside splits on the states, it is
-    the mean over them.
-    """
-    spread = visited.std(axis=0)
-    on_drive = [split for split in splits(base.model.tree) if _on_drive(split, spread)]
-    if not on_drive:
-        return None
-    knots = [
-        (s.threshold + side * s.width) / s.on[-1] for s in on_drive for side in (-0.5, 0.0, 0.5)
-    ]
-    u = np.unique(np.clip(np.append(np.linspace(*limits, 200), knots), *limits).round(12))
-    if alone:
-        effect = base.effort(survey.settled(base.model, u))
-    else:
-        states = visited[::8, :-1]
-        effect = np.array([base.effort(np.insert(states, len(spread) - 1, v, 1)).mean() for v in u])
+def _rising(u: Floats, effect: Floats) -> Curve:
+    """The drive's effect, made to rise everywhere so that it has an inverse."""
     effect = isotonic_regression(effect).x
     # A flat stretch gets a slope, but so little that it adds under 1% to the whole effect.
     flat = np.diff(u)[np.diff(effect) < _LEAST_SLOPE * np.diff(u)].sum()

@@ -63,6 +63,15 @@ def settled(model: Model, levels: Floats) -> Floats:
     return np.nan_to_num(points[11 * _STAIR - 1 :: _STAIR])
 
 
+def by_output(model: Model, points: Floats) -> Floats:
+    """Those of the points, with repeats, that lie most evenly over the data's outputs."""
+    outputs = points[:, :-1] @ model.C + model.d
+    ends = np.clip([outputs.min(), outputs.max()], *(model.output_range or (None, None)))
+    nearest = abs(outputs - np.linspace(ends[0], ends[1], 200)[:, None]).argmin(axis=1)
+    chosen: Floats = points[nearest]
+    return chosen
+
+
 def _run(model: Model, u: Floats, room: float) -> Floats:
     """Points from a run that stays within the data's states, and `room` times as much again."""
     from plantfit.models.simulation import trajectory

@@ -109,6 +109,15 @@ def test_feedback_that_would_fill_the_drive_with_noise_is_refused():
         design_controller(model, settling=3, feedback=20)
 
 
+@pytest.mark.parametrize("log", ["motor_staircase.csv", "motor_prbs.csv"])
+def test_a_real_motor_gets_a_controller_that_holds_any_speed(data, log):
+    controller = plantfit.design(plantfit.fit(plantfit.read(data / "logs" / log)))
+    hold = round(5 * controller.specification.settling / controller.period)
+    steps = step_metrics(run(controller, np.repeat([1.0, 2.0, 3.5], hold)))
+    assert [step.settling is not None for step in steps] == [True, True]
+    assert controller.out_of_reach(5)
+
+
 def test_a_poor_model_is_refused():
     with pytest.raises(DesignError, match=r"too poor.*31%"):
         design_controller(hand.plant_p(evidence=Evidence(fit_percent=31, poor=True)))
