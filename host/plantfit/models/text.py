@@ -31,14 +31,20 @@ def describe(model: Model) -> str:
     evidence = model.evidence
     if evidence.fit_percent is not None and evidence.rmse is not None:
         error = f"RMSE {evidence.rmse:.3g} {model.output.unit}".rstrip()
-        percent = f"{evidence.fit_percent:.{1 if evidence.fit_percent < 99.9 else 2}f}"
-        lines += ["", f"Free-run fit on held-out data: {percent}% ({error})"]
+        lines += ["", f"Free-run fit on held-out data: {percent(evidence.fit_percent)} ({error})"]
         short_term = evidence.details.get("short_term_fit_percent") or 0
         if short_term > max(evidence.fit_percent + 20, 60):
             lines.append(
                 f"The error is mostly slow: quicker changes are fitted to {short_term:.0f}%"
             )
     return "\n".join([*lines, *finding_lines(evidence.findings)])
+
+
+def percent(fit: float) -> str:
+    """A near-perfect fit is not rounded up to a perfect one, and a runaway gets no figure."""
+    if fit < -100:
+        return "less than -100%"
+    return f"{min(fit, 99.99):.2f}%" if 99.9 < fit < 100 else f"{fit:.1f}%"
 
 
 def finding_lines(findings: Iterable[Finding]) -> list[str]:

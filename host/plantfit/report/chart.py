@@ -12,14 +12,8 @@ Style: TypeAlias = Literal["line", "dashed", "steps", "dots", "crosses", "rings"
 Range: TypeAlias = tuple[float, float]
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
-BLUE, ORANGE, GREEN, PINK, SKY, AMBER = COLOURS = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#56b4e9",
-    "#e69f00",
-)
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#e69f00")
+BLUE, ORANGE, GREEN = COLOURS[:3]
 INK, GREY, PALE, GRID = "#1f2933", "#7b8794", "#b4bdc6", "#e9ecef"
 HEAT = ("#fff9db", "#fdc67a", "#f07f52")
 TIME = "time (s)"
@@ -91,13 +85,6 @@ class Chart:
 
 def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
-
-
-def percent(fit: float) -> str:
-    """A near-perfect fit is not rounded up to a perfect one, and a runaway gets no figure."""
-    if fit < -100:
-        return "less than -100%"
-    return f"{min(fit, 99.99):.2f}%" if 99.9 < fit < 100 else f"{fit:.1f}%"
 
 
 def guide(x: Sequence[float] | Floats, y: Sequence[float] | Floats, name: str = "") -> Series:

@@ -12,6 +12,7 @@ from plantfit.control.metrics import tracking_rmse
 from plantfit.errors import DataError
 from plantfit.identify.validation import free_run
 from plantfit.models.model import Model
+from plantfit.models.text import percent
 from plantfit.records.record import Record
 from plantfit.report.chart import (
     BLUE,
@@ -23,7 +24,6 @@ from plantfit.report.chart import (
     Panel,
     Series,
     colour,
-    percent,
 )
 from plantfit.report.drawing import draw
 from plantfit.report.frequency_charts import bode_chart

@@ -14,9 +14,9 @@ from plantfit.identify.screening import span
 from plantfit.identify.validation import validate
 from plantfit.models.boxes import format_boxes
 from plantfit.models.model import Model
+from plantfit.models.text import percent
 from plantfit.models.tree import splits
 from plantfit.records.record import Finding, Record
-from plantfit.report.chart import percent
 from plantfit.report.subjects import Log
 from plantfit.report.summary import Level, Summary, Table, amount
 from plantfit.units import time_text

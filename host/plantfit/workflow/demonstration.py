@@ -57,12 +57,14 @@ def demo(
         port.emulator.wiring.motion.restart()
         pid = run(board, pid_program(controller), out=files.path("pid_run", "pid-run.csv"), **steps)
     lost = sum(each.info["samples_lost"] for each in (recorded, ours, pid))
-    figure = demo_figure(recorded, controller.model, ours, pid, f"plantfit demo: {plant}")
-    figure.savefig(files.path("plot", "demo.png"))
     # The first setpoint only brings the plant from rest to where the trial starts.
     scored = [
         cut(each, 0 if is_arm else round(steps["every"] / each.period), len(each))
         for each in (ours, pid)
     ]
+    figure = demo_figure(
+        recorded, controller.model, scored[0], scored[1], f"plantfit demo: {plant}"
+    )
+    figure.savefig(files.path("plot", "demo.png"))
     errors = [tracking_rmse(each.y, each.extras["reference"]) for each in scored]
     return Demo(recorded, controller, ours, errors[0], errors[1], lost, files.made)
