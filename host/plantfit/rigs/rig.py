@@ -149,12 +149,27 @@ def load_rig(path: PathLike) -> Rig:
 
 def parse_rig(text: str, source: str = "The rig") -> Rig:
     try:
-        return _convert(tomllib.loads(text), source)
+        return _convert(_lower_case(tomllib.loads(text)), source)
     except tomllib.TOMLDecodeError as error:
         raise RigError(
             f'{source} is not valid TOML: {error}. Text needs quotes, as in period = "10ms", and '
             "numbers a decimal point."
         ) from None
+
+
+def _lower_case(table: dict[str, Any]) -> dict[str, Any]:
+    """Keys and keywords go in any case. Names, pins and free units stay as they are."""
+    lowered = {key.lower(): value for key, value in table.items()}
+    if len(lowered) < len(table):
+        raise RigError("A key of the rig file is given twice, in different cases. Delete one.")
+    kind = str(lowered.get("kind")).lower()
+    keywords = {"kind", "plant", "to", "signal", *["unit"] * (kind == "encoder")}
+    for key, value in lowered.items():
+        if isinstance(value, dict):
+            lowered[key] = _lower_case(value)
+        elif isinstance(value, str) and key in keywords:
+            lowered[key] = value.lower()
+    return lowered
 
 
 def stored_rig(content: bytes) -> Rig:

@@ -41,6 +41,12 @@ def test_a_temperature_needs_a_maximum_even_where_the_file_does_not_say_heater()
         parse_rig(template_text("rc").replace('unit = "V"', 'unit = "°C"', 1))
 
 
+def test_keys_and_keywords_go_in_any_case():
+    text = template_text("motor")
+    shouted = text.replace('"bridge"', '"Bridge"').replace('"rad"', '"RAD"').replace("pin_", "PIN_")
+    assert parse_rig(shouted.replace("[drive]", "[Drive]")) == parse_rig(text)
+
+
 def test_a_file_from_notepad_reads_and_init_overwrites_nothing(tmp_path):
     path = plantfit.init("rc")
     rig = plantfit.load_rig(path)
