@@ -69,6 +69,17 @@ def test_a_model_stays_bounded_far_outside_its_data(name):
     assert np.abs(model.simulate(30 * record.u) - record.y.mean()).max() < 100 * np.ptp(record.y)
 
 
+def test_limits_leave_room_for_a_rougher_input_than_the_datas():
+    record, _, model = fitted("sandwich")
+    rough = np.random.default_rng(1).permutation(record.u)
+    assert np.array_equal(model.simulate(rough), replace(model, state_limits=None).simulate(rough))
+
+
+def test_a_plant_that_no_linear_model_resembles():
+    record = experiment(lambda u: resonance(np.abs(u)), 1, noise=0.01)
+    assert plantfit.fit(record).evidence.fit_percent > 95
+
+
 def test_a_smooth_curve_carries_on_past_the_data():
     larger = experiment(duffing, 2, size=1.4)
     assert free_run_error(fitted("duffing")[2], larger) < 0.02 * larger.y.std()

@@ -11,16 +11,17 @@ from plantfit.identify.polytopic.frames import transformed, whitened
 from plantfit.identify.polytopic.knots import anchored, signal
 from plantfit.identify.polytopic.refinement import Fit
 from plantfit.identify.polytopic.sketch import BULGES, ENTRY, FACTOR, ON, VALUES, Term
+from plantfit.identify.polytopic.surrogates import reachable_points
 from plantfit.identify.polytopic.tails import with_tails
 from plantfit.models.model import Model, Region
 from plantfit.models.tree import Split, mapped
 
-_STATE_REACH = 1.5  # How far a state may leave the range that the data covered, in widths of it.
+_STATE_REACH = 1.5  # How far a state may leave the range that it was seen in, in widths of it.
 
 
 def assembled(fit: Fit, like: Model) -> Model:
     """The model, with the period, names and ranges of `like`."""
-    fit = anchored(whitened(fit))
+    fit = anchored(whitened(fit, reachable_points(fit)))
     u_centre, u_spread, y_centre, y_spread = fit.data.units
     basis, centre = _final_states(fit, like.period)
     sketch = transformed(fit.sketch, basis, centre)
@@ -47,9 +48,11 @@ def assembled(fit: Fit, like: Model) -> Model:
         reading = np.eye(n + 2)[0]
     elif n == 1:
         reading[[0, 2]] = 1.0, 0.0
-    states = (fit.points[:, :n] - centre) @ basis.T
-    covered = np.column_stack([states.min(axis=0), states.max(axis=0)])
-    limits = covered + np.outer(np.ptp(covered, axis=1), (-_STATE_REACH, _STATE_REACH))
+    covered, reached = (
+        np.quantile((points[:, :n] - centre) @ basis.T, (0, 1), axis=0).T
+        for points in (fit.points, reachable_points(fit))
+    )
+    limits = reached + np.outer(np.ptp(reached, axis=1), (-_STATE_REACH, _STATE_REACH))
     if sketch.mechanical:
         limits[0] = -np.inf, np.inf
     return replace(

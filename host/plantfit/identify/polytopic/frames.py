@@ -83,7 +83,10 @@ def with_lag(fit: Fit, lag: int, lead: float = 0.5) -> Fit:
 
 
 def lags_frame(order: int, memory: float, data: Segments) -> Fit:
-    """A chain of first-order lags with no delay, which together remember about `memory` samples."""
+    """A chain of first-order lags with no delay, which together remember about `memory` samples.
+
+    Everything is free, but only the output's gain and offset are fitted yet.
+    """
     rates = np.minimum(order / memory * np.linspace(1.3, 0.7, order), 1.0)
     linear = np.zeros((order + 1, order + 2))
     linear[:order, :order] = np.diag(rates[1:], -1) - np.diag(rates)
@@ -93,14 +96,17 @@ def lags_frame(order: int, memory: float, data: Segments) -> Fit:
     fit = refined(Fit(Sketch(linear, reading, 0), data, np.zeros((len(data), order))), 2)
     free = np.ones(linear.shape, bool)
     free[order, order] = False
-    return refined(whitened(fit.with_sketch(replace(fit.sketch, free=free))), 20)
+    return whitened(fit.with_sketch(replace(fit.sketch, free=free)))
 
 
-def whitened(fit: Fit) -> Fit:
-    """The same fit in states of zero mean and unit covariance, which keeps the steps well posed."""
+def whitened(fit: Fit, points: Floats | None = None) -> Fit:
+    """The same fit in states of zero mean and unit covariance, which keeps the steps well posed.
+
+    That is over `points`, which are the fit's own by default.
+    """
     if fit.sketch.mechanical or not np.isfinite(fit.loss):
         return fit
-    states = fit.points[:, :-1]
+    states = (fit.points if points is None else points)[:, :-1]
     centre = states.mean(axis=0)
     sizes = states.std(axis=0)
     sizes = np.maximum(sizes, 1e-9 * sizes.max() + 1e-100)

@@ -42,6 +42,7 @@ _LONGEST_SEGMENT = 30_000
 
 _CLEARLY_BETTER = 0.6  # A ratio of held-out mean squared errors.
 _NEARLY = 1.5
+_CLUELESS = 0.7  # A share of the output's variance.
 _CONVINCING_PERCENT = 80
 _ONLY_NOISE = 0.5
 
@@ -134,9 +135,11 @@ class _Attempt:
         # nearly as well are starts too. Little data leaves more in doubt, and makes searches cheap.
         few, least = self.whole.samples < _FEW, min(fit.loss for fit in [given, *frames])
         for order in (1, 2, 3) if few else range(1, min(3, given.sketch.states + integrates)):
-            frame = lags_frame(order, memory + self.linear_model.input_lag, training)
+            frame = refined(lags_frame(order, memory + self.linear_model.input_lag, training), 20)
             if frame.loss < _NEARLY * least or (order > 1 and (few or integrates)):
                 frames.append(frame)
+        if least > _CLUELESS:  # As with an even curve: the linear fit's dynamics are chance.
+            frames += [lags_frame(2, guess, training) for guess in (5, 50)]
         frames = sorted((f for f in frames if np.isfinite(f.loss)), key=lambda f: f.sketch.states)
         found = []
         for starts in [[frame] for frame in frames] if few or not frames else [frames]:

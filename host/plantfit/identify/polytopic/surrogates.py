@@ -10,6 +10,7 @@ from plantfit.identify.polytopic.refinement import Fit, refined
 from plantfit.identify.polytopic.segments import Span
 
 _WILD = 2.0
+_NO_GUIDE = 0.5  # With this share of the variance left, the mean is a better guide than the fit.
 # Into how many parts the input is cut, to be played last part first; and whether backwards.
 _SHUFFLES = ((1, True), (3, False), (5, True), (7, False))
 _SPARSE = 4
@@ -19,6 +20,8 @@ def is_tame(fit: Fit, linear: Fit) -> bool:
     """Is it about as near the linear fit on unseen and on shuffled inputs as in training?"""
     if fit.sketch.mechanical:  # Its position drifts apart in any case, and nothing depends on it.
         return True
+    if replace(linear, data=linear.data.other_part).loss > _NO_GUIDE:
+        linear = linear.with_sketch(replace(linear.sketch, linear=0 * linear.sketch.linear))
     shown = np.isfinite(np.concatenate(fit.data.outputs))
     usual = np.std((_outputs(fit) - _outputs(linear))[shown])
     pairs = (fit, linear), *zip(_on_surrogates(fit), _on_surrogates(linear), strict=True)
@@ -46,6 +49,22 @@ def agreeing(fit: Fit, peers: Sequence[Fit], trust: Sequence[float]) -> Fit:
     starts = np.tile(fit.starts, (len(spans) // len(fit.data), 1))
     drawn = refined(Fit(fit.sketch, replace(fit.data, spans=spans), starts), 30)
     return Fit(drawn.sketch, fit.data, drawn.starts[: len(fit.data)])
+
+
+def reachable_points(fit: Fit) -> Floats:
+    """(x, v) on the data, and with its input's samples in random order.
+
+    A smooth input barely moves some states that a step moves far. Limits and scales that knew
+    only the first would clip the second, and clipping can keep a model oscillating.
+    """
+    spans = []
+    for span in fit.data.spans[:2]:
+        u = np.random.default_rng(0).permutation(span.v(0))
+        spans.append(Span(replace(span.record, u=u, y=span.y, extras={}), 0, 0, len(u)))
+    restless = Fit(fit.sketch, replace(fit.data, spans=spans), fit.starts[:2])
+    if fit.sketch.mechanical or not np.isfinite(restless.loss):
+        return fit.points
+    return np.vstack([fit.points, restless.points])
 
 
 def _on_surrogates(fit: Fit) -> Iterator[Fit]:
