@@ -18,6 +18,7 @@ from plantfit.identify.screening import as_records, as_step, span, without_spike
 from plantfit.identify.verdict import judged, with_ranges
 from plantfit.models.model import Model
 from plantfit.records.record import Record
+from plantfit.units import seconds
 
 Progress = Callable[[str], None]
 
@@ -60,6 +61,8 @@ def fit(
     for name in given.keys() & _WHOLE:
         if not isinstance(given[name], int | np.integer):
             raise FitError(f"{name} must be a whole number, not {given[name]!r}.")
+    if "tick_budget" in given:
+        given["tick_budget"] = seconds(given["tick_budget"])
     checked = as_records(records)
     low, high = span([record.y for record in checked])
     if low == high:
