@@ -1,6 +1,6 @@
 """Record, fit, design and run on seeded random plants behind the emulated board.
 
-python tools/benchmarks/random_plants.py [--plants 100] [--seed 0]
+python tools/benchmarks/random_plants.py [--plants 100] [--seed 0] [--signal multisine]
 """
 
 import argparse
@@ -17,6 +17,10 @@ from plantfit.control.metrics import step_metrics
 from plantfit.emulator.plant import Plant
 
 LATE_BY, OVERSHOOT = 1.15, 2.0
+SIGNALS = {
+    "multisine": {"amplitude": 3, "hold": "50ms"},
+    "multilevel": {"amplitude": 2, "hold": "200ms"},
+}
 
 
 def random_plant(seed: int) -> tuple[Plant, str, float, float]:
@@ -56,12 +60,12 @@ def random_plant(seed: int) -> tuple[Plant, str, float, float]:
     return plant, text, delay + 2 * zero + slow * between(2.5, 5), 1.0
 
 
-def trial(seed: int) -> tuple[str, str]:
+def trial(seed: int, shape: str = "multisine") -> tuple[str, str]:
     """The verdict ("met", "refused", "missed" or "unstable"), and what it rests on."""
     plant, text, settling, size = random_plant(seed)
     with plantfit.connect(plant) as board:
         try:
-            record = plantfit.record(board, signal="multilevel", amplitude=2, seed=seed + 1)
+            record = plantfit.record(board, signal=shape, seed=seed + 1, **SIGNALS[shape])
             controller = plantfit.design(plantfit.fit(record), settling=settling, step=size)
         except plantfit.PlantfitError as error:
             return "refused", f"{text}: {error}"
@@ -81,9 +85,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plants", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--signal", choices=SIGNALS, default="multisine")
     options, verdicts = parser.parse_args(), Counter[str]()
     for seed in range(options.seed, options.seed + options.plants):
-        verdict, text = trial(seed)
+        verdict, text = trial(seed, options.signal)
         verdicts[verdict] += 1
         print(f"{seed:4} {verdict:8} {text}", flush=True)
     print(", ".join(f"{verdicts[v]} {v}" for v in ("met", "refused", "missed", "unstable")))

@@ -1,6 +1,6 @@
 """The arm, motor and heater on the emulated board, with models from its own recordings.
 
-python tools/benchmarks/reference_task.py [--seeds 5] [--amplitude 0.2]
+python tools/benchmarks/reference_task.py [--seeds 5]
 """
 
 import argparse
@@ -27,9 +27,9 @@ PASSES = 4
 Trial = tuple[StepMetrics, float, float]
 
 
-def identified(plant: str, seed: int, amplitude: float | None = None) -> Model:
+def identified(plant: str, seed: int) -> Model:
     with plantfit.connect(f"emulator:{plant}?seed={seed}") as board:
-        model: Model = plantfit.fit(plantfit.record(board, seed=seed, amplitude=amplitude))
+        model: Model = plantfit.fit(plantfit.record(board, seed=seed))
     return model
 
 
@@ -124,10 +124,8 @@ def heater_trial(seed: int) -> Trial:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--amplitude", type=float, help="of the arm's recording, if not the rig's")
-    options = parser.parse_args()
-    for seed in range(1, options.seeds + 1):
-        model = identified("arm", seed, options.amplitude)
+    for seed in range(1, parser.parse_args().seeds + 1):
+        model = identified("arm", seed)
         errors = contest(model)
         print(f"Seed {seed}: arm, {len(model.regions)} regions; RMS error in rad (emulated)")
         for name, error in errors.items():
