@@ -7,6 +7,7 @@ import argparse
 from collections import Counter
 from collections.abc import Sequence
 from math import copysign
+from typing import Any
 
 import numpy as np
 from emulated_truth import true_run
@@ -17,8 +18,8 @@ from plantfit.control.metrics import step_metrics
 from plantfit.emulator.plant import Plant
 
 LATE_BY, OVERSHOOT = 1.15, 2.0
-SIGNALS = {
-    "multisine": {"amplitude": 3, "hold": "50ms"},
+SIGNALS: dict[str, dict[str, Any]] = {
+    "multisine": {},  # The generic rig's own experiment
     "multilevel": {"amplitude": 2, "hold": "200ms"},
 }
 
