@@ -1,4 +1,4 @@
-"""The array type that every value holds."""
+"""The array types that every value holds."""
 
 from typing import TypeAlias
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
+Complexes: TypeAlias = NDArray[np.complex128]
 
 
 def frozen(values: ArrayLike) -> Floats:

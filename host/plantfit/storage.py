@@ -1,4 +1,4 @@
-"""Writing a user's files without losing any."""
+"""Writing a user's files without losing any, and checking that we can read them back."""
 
 import os
 from collections.abc import Iterator
@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
+
+from plantfit.errors import DataError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -29,6 +31,14 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
 def write_whole(path: PathLike, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)
+
+
+def require_version(subject: str, version: object, newest: int) -> None:
+    if str(version) not in map(str, range(1, newest + 1)):
+        raise DataError(
+            f"{subject} has format version {version}, and this plantfit reads up to {newest}. "
+            "Upgrade plantfit."
+        )
 
 
 def unused(name: str) -> Path:

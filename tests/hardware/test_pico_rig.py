@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 from pico import rig
-from support.parity import DRIVER, parity_jobs
 
 import plantfit
 from plantfit.emulator.plants import PLANTS
 from plantfit.flashing.repl import raw_repl
 from plantfit.rigs.templates import template
+from support.parity import DRIVER, parity_jobs
 
 pytestmark = pytest.mark.skipif(not rig.is_configured(), reason="see docs/pico-rig.md")
 

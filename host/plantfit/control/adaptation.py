@@ -12,7 +12,8 @@ from plantfit.blocks.affine import Affine, Expression, Signal, dot
 from plantfit.blocks.program import Program
 from plantfit.control.chains import Filter
 from plantfit.control.feedback_rows import FeedbackRows
-from plantfit.control.transfer import Transfer, coefficients, monic
+from plantfit.control.transfer import Transfer, coefficients
+from plantfit.models.transfer import monic
 from plantfit.models.tree import Split
 
 _BOUNDS = (-0.6, 2.0)

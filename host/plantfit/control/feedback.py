@@ -7,21 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import polynomial
 
-from plantfit.arrays import Floats
+from plantfit.arrays import Complexes, Floats
 from plantfit.control.margins import Loop, frequency_grid
 from plantfit.control.transfer import (
-    Complexes,
     Transfer,
     cancellable,
     coefficients,
     continuous,
     damped,
     damping,
-    monic,
     roots,
     sampled,
     unit_gain,
 )
+from plantfit.models.transfer import monic
 
 FASTEST = 0.2
 _PEAK = 1.5

@@ -13,9 +13,10 @@ from plantfit.control.inverse import Inverse, InverseTree
 from plantfit.control.transfer import Coefficients, Transfer
 from plantfit.errors import DataError
 from plantfit.models import files as model_files
+from plantfit.models.model import Model
 from plantfit.models.tree import Split
 from plantfit.plain import plain
-from plantfit.storage import PathLike, write_whole
+from plantfit.storage import PathLike, require_version, write_whole
 
 FORMAT, VERSION = "plantfit controller", 1
 _REMEDY = "Make one with `plantfit design MODEL -o FILE`."
@@ -55,11 +56,7 @@ def load_controller(path: PathLike) -> Controller:
         content = None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise DataError(f"{path} is not a controller file. {_REMEDY}")
-    if content.get("version") not in range(1, VERSION + 1):
-        raise DataError(
-            f"{path} has format version {content.get('version')!r}, and this plantfit reads up to "
-            f"{VERSION}. Upgrade plantfit."
-        )
+    require_version(str(path), content.get("version"), VERSION)
     try:
         parts = {f.name: msgspec.convert(content[f.name], f.type) for f in _designed()}
         stored = msgspec.convert(content["inverse"], _Inverse)
@@ -69,6 +66,14 @@ def load_controller(path: PathLike) -> Controller:
     except (LookupError, ValueError, ArithmeticError, RecursionError, DataError) as error:
         raise DataError(f"The controller in {path} is damaged ({error}). {_REMEDY}") from None
     return controller
+
+
+def load_model_or_controller(path: PathLike) -> Model | Controller:
+    try:
+        kind = json.loads(Path(path).read_bytes())["format"]
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        kind = None  # `load` names the cause.
+    return load_controller(path) if kind == FORMAT else model_files.load(path)
 
 
 def _designed() -> list[Any]:

@@ -7,21 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import polynomial
 
-from plantfit.arrays import Floats
+from plantfit.arrays import Complexes, Floats
 from plantfit.control.metrics import settling_ticks
 from plantfit.control.transfer import (
     Coefficients,
-    Complexes,
     Transfer,
     cancellable,
     coefficients,
     continuous,
     damped,
     damping,
-    monic,
     sampled,
     unit_gain,
 )
+from plantfit.models.transfer import monic
 
 _FASTEST = 1.0
 _QUICK = 3.0

@@ -3,7 +3,7 @@
 Frequencies and rates here are in radians a tick, and polynomials start with the constant term.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -12,9 +12,9 @@ import numpy as np
 from numpy.polynomial import polynomial
 from numpy.typing import ArrayLike, NDArray
 
-from plantfit.arrays import Floats
+from plantfit.arrays import Complexes, Floats
+from plantfit.models.transfer import monic
 
-Complexes: TypeAlias = NDArray[np.complex128]
 Coefficients: TypeAlias = tuple[float, ...]
 
 _DEADBEAT = 1e-9
@@ -77,11 +77,7 @@ def roots(poly: Sequence[float]) -> Complexes:
     return np.asarray(np.roots(poly[::-1]), dtype=complex)
 
 
-def monic(zeros: Iterable[complex]) -> Floats:
-    return np.atleast_1d(np.real(np.poly(np.array(list(zeros))))).astype(float)[::-1]
-
-
-def unit_gain(zeros: Iterable[complex]) -> Floats:
+def unit_gain(zeros: ArrayLike) -> Floats:
     """The polynomial with these roots that is one at rest."""
     poly = monic(zeros)
     return poly / float(poly[0])

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plantfit.arrays import Floats
+from plantfit.arrays import Complexes, Floats
 from plantfit.errors import FitError
 from plantfit.identify.holdout import longest_stretch
-from plantfit.models.model import Complexes
 from plantfit.records.record import Record
 
 _MOST_SAMPLES = 1 << 21

@@ -16,7 +16,7 @@ from plantfit.models.tree import Split
 from plantfit.plain import plain
 from plantfit.records.record import Channel
 from plantfit.records.recording import FORMAT as RECORD
-from plantfit.storage import PathLike, write_whole
+from plantfit.storage import PathLike, require_version, write_whole
 
 FORMAT, VERSION = "plantfit model", 1
 LONGEST_LAG = 10_000_000
@@ -106,11 +106,7 @@ def from_dict(content: Any) -> Model:
     if kind != FORMAT:
         found = f"a {kind} file, " if isinstance(kind, str) else ""
         raise DataError(f"This is {found}not a model. Make one with `plantfit fit LOG -o FILE`.")
-    if content.get("version") not in range(1, VERSION + 1):
-        raise DataError(
-            f"The model has format version {content.get('version')!r}, and this plantfit reads "
-            f"up to {VERSION}. Upgrade plantfit."
-        )
+    require_version("The model", content.get("version"), VERSION)
     try:
         stored = msgspec.convert(content, _Model)
         n = len(stored.C)

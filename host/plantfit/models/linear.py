@@ -7,9 +7,9 @@ import numpy as np
 from numpy.polynomial import polynomial as poly
 from numpy.typing import ArrayLike
 
-from plantfit.arrays import Floats
+from plantfit.arrays import Complexes, Floats
 from plantfit.errors import PlantfitError
-from plantfit.models.model import Complexes, Model
+from plantfit.models.model import Model
 from plantfit.models.transfer import only_region, transfer_of
 
 

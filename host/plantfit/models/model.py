@@ -5,10 +5,9 @@ from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from plantfit.arrays import Floats, frozen
+from plantfit.arrays import Complexes, Floats, frozen
 from plantfit.models.evidence import Evidence
 from plantfit.models.tree import Split, leaves
 from plantfit.records.record import Channel
@@ -16,8 +15,6 @@ from plantfit.storage import PathLike
 
 if TYPE_CHECKING:
     from plantfit.models.physical import Quantity
-
-Complexes: TypeAlias = NDArray[np.complex128]
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from plantfit.errors import DataError
 from plantfit.plain import plain
 from plantfit.records.record import Channel, Finding, Record
 from plantfit.records.sheet import MOST_SAMPLES, Sheet
-from plantfit.storage import PathLike, replacing
+from plantfit.storage import PathLike, replacing, require_version
 
 FORMAT, VERSION = "plantfit record", 1
 _ROWS_AT_ONCE = 50_000
@@ -102,12 +102,7 @@ def is_recording(sheet: Sheet) -> bool:
 
 def recorded(sheet: Sheet) -> Record:
     """The record in a sheet for which `is_recording` holds."""
-    version = [*sheet.preamble[0], ""][1]
-    if version not in {str(known) for known in range(1, VERSION + 1)}:
-        raise DataError(
-            f"The record has format version {version}, and this plantfit reads up to {VERSION}. "
-            "Upgrade plantfit."
-        )
+    require_version("The record", [*sheet.preamble[0], ""][1], VERSION)
     try:
         about = msgspec.json.decode(sheet.preamble[1][1], type=_About)
     except (IndexError, msgspec.DecodeError) as error:

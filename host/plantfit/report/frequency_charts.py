@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from plantfit.arrays import Floats
+from plantfit.arrays import Complexes, Floats
 from plantfit.control.controller import Controller
 from plantfit.control.margins import Loop, frequency_grid
 from plantfit.errors import FitError
 from plantfit.identify.spectra import measured_response
-from plantfit.models.model import Complexes, Model
+from plantfit.models.model import Model
 from plantfit.records.record import Channel, Record
 from plantfit.report.chart import BLUE, GREEN, GREY, ORANGE, Chart, Panel, Series, Style, guide
 

@@ -1,6 +1,5 @@
 """What a plot or a page is about: records, models and controllers, given or read from files."""
 
-import json
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -12,12 +11,11 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from plantfit.arrays import Floats
-from plantfit.control import files as controller_files
 from plantfit.control.controller import Controller
+from plantfit.control.files import load_model_or_controller
 from plantfit.errors import DataError, PlantfitError
 from plantfit.identify.screening import require_period
 from plantfit.identify.validation import free_run
-from plantfit.models.files import load
 from plantfit.models.model import Model
 from plantfit.records.reading import read
 from plantfit.records.record import Record
@@ -135,8 +133,4 @@ def _is_log(thing: Thing) -> bool:
 def _loaded(path: Path) -> Model | Controller:
     if path.suffix.lower() == ".table":
         raise DataError(f"{path} is a compiled table. Give the JSON file that it was made from.")
-    try:
-        kind = json.loads(path.read_bytes())["format"]
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
-        kind = None  # `load` names the cause.
-    return controller_files.load_controller(path) if kind == controller_files.FORMAT else load(path)
+    return load_model_or_controller(path)

@@ -7,6 +7,7 @@ import numpy as np
 
 from plantfit.blocks.program import Program
 from plantfit.control.controller import Controller
+from plantfit.control.files import load_model_or_controller
 from plantfit.errors import TableError
 from plantfit.models.model import Model
 from plantfit.storage import PathLike
@@ -36,16 +37,8 @@ def loaded(source: Compilable) -> Table | Controller | Model | Program:
     if isinstance(source, Table | Controller | Model | Program):
         return source
     with Path(source).open("rb") as file:
-        head = file.read(200)
-    if head.startswith(layout.MAGIC):
-        return load_table(source)
-    if b"plantfit controller" in head:
-        from plantfit.control.files import load_controller
-
-        return load_controller(source)
-    from plantfit.models.files import load
-
-    return load(source)
+        is_table = file.read(len(layout.MAGIC)) == layout.MAGIC
+    return load_table(source) if is_table else load_model_or_controller(source)
 
 
 def _compile_controller(controller: Controller) -> Table:

@@ -5,7 +5,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from plantfit.control.margins import Loop, frequency_grid
-from plantfit.control.transfer import Transfer, coefficients, monic, sampled
+from plantfit.control.transfer import Transfer, coefficients, sampled
+from plantfit.models.transfer import monic
 
 
 def in_z(transfer):

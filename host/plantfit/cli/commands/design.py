@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from plantfit.cli.common import TIME, Outcome, command
+from plantfit.cli.common import FILE, TIME, Outcome, command
 
 
 def _coefficients(_: click.Context, __: click.Parameter, text: str | None) -> Any:
@@ -17,7 +17,7 @@ def _coefficients(_: click.Context, __: click.Parameter, text: str | None) -> An
 
 
 @command
-@click.argument("model", type=click.Path(path_type=Path))
+@click.argument("model", type=FILE)
 @click.option("--settling", type=TIME, help="Time to come within 2% of a step, such as 500ms.")
 @click.option("--overshoot", type=float, metavar="PERCENT", help="Allowed overshoot. [default: 0]")
 @click.option(
@@ -36,7 +36,7 @@ def _coefficients(_: click.Context, __: click.Parameter, text: str | None) -> An
 @click.option(
     "-o",
     "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="The controller file; the table goes beside it. [default: MODEL-controller.json]",
 )
 def design(model: Path, out: Path | None, **options: Any) -> Outcome:
