@@ -120,11 +120,11 @@ def held(rig: Pico, job: Callable[..., plantfit.Record], seconds: float) -> str:
     except plantfit.PlantfitError as error:
         return f"not held: {str(error)[:70]}"
     timing = timings[0]
-    error = timing["period_error_us"]["max"]
+    jitter = timing["period_error_us"]["max"]
     return (
         f"{len(record):,} samples, {record.info['samples_lost']} lost; tick "
         f"{timing['duration_us']['mean']:.1f} us, at most {timing['duration_us']['max']:.1f}; "
-        f"period error at most {error:.1f} us"
+        f"period error at most {jitter:.1f} us"
     )
 
 
@@ -137,7 +137,8 @@ def arm_controller(period: float) -> plantfit.Controller:
 def control_rows(
     rig: Pico, controller: plantfit.Controller, seconds: float, rates: list[float]
 ) -> list[Row]:
-    arm, rows = template("arm"), []
+    arm = template("arm")
+    rows: list[Row] = []
     with raw_repl(rig.port) as repl:
         repl.exec("import gc")
         heap = repl.eval("gc.mem_free() + gc.mem_alloc()")

@@ -4,7 +4,7 @@ import gc
 import json
 from time import ticks_diff, ticks_us
 
-from plantfit_board import Controller
+from plantfit_board.controller import Controller
 from plantfit_board.kernel import run
 
 if False:
