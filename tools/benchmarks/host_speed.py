@@ -92,6 +92,10 @@ def default() -> None:
     record = plantfit.Record(*experiment(10_000), 1.0)
     plantfit.fit(record)
     print(f"Default fit, 10,000 samples: {cpu(plantfit.fit, record):.2f} s")
+    arms = [plantfit.record(f"emulator:arm?seed={seed}", seed=seed) for seed in range(1, 6)]
+    plantfit.fit(arms[0])
+    times = ", ".join(f"{cpu(plantfit.fit, arm):.1f}" for arm in arms)
+    print(f"Default fit, 10,000 samples of the arm, five seeds: {times} s")
     if folder := os.environ.get("PLANTFIT_DATA"):
         whole = plantfit.read(Path(folder, "silverbox/SNLS80mV.mat"), "V1", "V2", period="610.35Hz")
         train = plantfit.Record(whole.u[40650:105712], whole.y[40650:105712], whole.period)
