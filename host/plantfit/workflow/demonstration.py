@@ -48,7 +48,7 @@ def demo(
         recorded, controller = identify_and_design(
             board, files, {}, REFERENCE_DESIGN if is_arm else {}, progress
         )
-        steps = REFERENCE_STEPS if is_arm else trial_steps(controller, returns=True)
+        steps = REFERENCE_STEPS if is_arm else trial_steps(controller, recorded, returns=True)
         progress("Closing the loop on the board ...")
         # Both controllers meet the plant as it was at power-up.
         port.emulator.wiring.motion.restart()

@@ -1,5 +1,6 @@
 """The steps that `demo` and `tune` share."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -53,8 +54,12 @@ def identify_and_design(
     return recorded, controller
 
 
-def trial_steps(controller: Controller, returns: bool) -> dict[str, Any]:
+def trial_steps(controller: Controller, recorded: Record, returns: bool) -> dict[str, Any]:
     """The step that the design was checked on, after a move to its start."""
     start, target = controller.predicted.start, controller.predicted.target
+    low, high = controller.specification.setpoints
+    if controller.extent.reach is None and low <= (origin := float(recorded.y[0])) <= high:
+        # A plant that integrates steps alike anywhere, so spare it the journey there.
+        start, target = origin, origin + math.copysign(target - start, start - origin)
     setpoints = [start, target] + [(start + target) / 2] * returns
     return {"setpoint": setpoints, "every": _SETTLING_TIMES * controller.specification.settling}

@@ -61,7 +61,7 @@ def tune(
             reached, files, signal | {"watch": watch}, specification, progress
         )
         progress("Trying a step on the plant ...")
-        steps = trial_steps(controller, returns=False)
+        steps = trial_steps(controller, recorded, returns=False)
         trial = run(reached, controller, out=files.path("run", "run.csv"), watch=watch, **steps)
     write_report([recorded, controller, trial], files.path("report", "report.html"))
     verdict = judge(trial)
