@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
+from plantfit.blocks.curves import Curve
 from plantfit.control.controller import Controller
-from plantfit.control.curves import Curve
 from plantfit.control.inverse import Inverse, InverseTree
 from plantfit.control.transfer import Coefficients, Transfer
 from plantfit.errors import DataError

@@ -15,8 +15,8 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from plantfit.arrays import Floats
+from plantfit.blocks.curves import Curve
 from plantfit.control import survey
-from plantfit.control.curves import Curve
 from plantfit.control.transfer import Coefficients, Transfer, coefficients, continuous, flat_form
 from plantfit.errors import DesignError
 from plantfit.models.equilibria import linearise

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from plantfit.blocks.affine import Affine, Expression, Signal, dot
+from plantfit.blocks.curves import Curve
 from plantfit.blocks.program import Program
 from plantfit.control.adaptation import Adaptation
 from plantfit.control.chains import advanced, chain, lean, pull
-from plantfit.control.curves import Curve
 from plantfit.control.feedback_rows import FeedbackRows
 from plantfit.control.ports import Ports
 from plantfit.control.specification import span, widened

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from plantfit.blocks import cost
-from plantfit.blocks.affine import Expression, Signal
+from plantfit.blocks.affine import Signal
+from plantfit.blocks.curves import Curve
 from plantfit.blocks.excitations import Excitation
 from plantfit.blocks.lowering import Operation, lowered
 from plantfit.blocks.program import Program
 from plantfit.errors import RigError
-from plantfit.models.tree import Split
 from plantfit.rigs import parts
 from plantfit.rigs.guards import Guards
 from plantfit.rigs.rig import Rig
@@ -156,18 +156,9 @@ def _sensor_rows(rig: Rig, raw: Signal, reading: Signal, period: float) -> Any:
     if isinstance(sensor, parts.Encoder):
         return {reading: raw * sensor.per_count(period)}
     per_volt = sensor.oversample * parts.TOP / parts.ADC_VOLTS
-
-    def search(points: list[tuple[float, float]]) -> Any:
-        if len(points) == 2:
-            (x0, y0), (x1, y1) = points
-            line: Expression = y0 + (raw - x0) * ((y1 - y0) / (x1 - x0))
-            return {reading: line}
-        middle = len(points) // 2
-        return Split(
-            raw, points[middle][0], 0.0, search(points[: middle + 1]), search(points[middle:])
-        )
-
-    return search([(volts * per_volt, value) for volts, value in sensor.curve()])
+    volts, values = zip(*sensor.curve(), strict=True)
+    curve = Curve(tuple(each * per_volt for each in volts), values)
+    return curve.tree(raw, lambda line, _: {reading: line})
 
 
 def _board_plan(table: Table, rig: Rig, plan: Plan, period: float) -> dict[str, Any]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from plantfit.arrays import Floats
 from plantfit.blocks.affine import Affine, Signal
-from plantfit.control.transfer import Coefficients, coefficients
 from plantfit.models.tree import Split
 
 
@@ -16,8 +15,8 @@ from plantfit.models.tree import Split
 class Curve:
     """Straight lines through the knots (x, y), carried on past both ends. x rises."""
 
-    x: Coefficients
-    y: Coefficients
+    x: tuple[float, ...]
+    y: tuple[float, ...]
 
     @classmethod
     def through(cls, x: Floats, y: Floats, tolerance: float, most: int = 8) -> "Curve":
@@ -28,7 +27,7 @@ class Curve:
             if miss.max() <= tolerance:
                 break
             kept = sorted([*kept, int(miss.argmax())])
-        return cls(coefficients(x[kept]), coefficients(y[kept]))
+        return cls(tuple(map(float, x[kept])), tuple(map(float, y[kept])))
 
     def __call__(self, x: Floats) -> Floats:
         return np.interp(x, self.x, self.y)
