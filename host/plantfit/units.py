@@ -31,6 +31,10 @@ def time_text(time: float) -> str:
     return f"{time * 1e6:.3g} us" if time else "0 s"
 
 
+def amount(value: float | None, unit: str = "", digits: int = 3) -> str:
+    return "-" if value is None else f"{value:.{digits}g} {unit}".rstrip()
+
+
 def _split(value: str | float, wanted: str) -> tuple[float, str]:
     match = _QUANTITY.fullmatch(str(value).lower())
     if not match or match[2] not in _SECONDS | _HERTZ or not 0 < float(match[1]) < float("inf"):

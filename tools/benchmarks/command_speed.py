@@ -21,6 +21,7 @@ COMMANDS = [
     "init rc -o {unique}.toml",
     "status --port {served}",
     "stop --port {served}",
+    "status --port emulator:rc",
     "check --port emulator:rc",
     f"record --port emulator:rc --samples {SMALL} -o small.csv",
     f"record --port emulator:rc --samples {LARGE} --period 1ms -o large.csv",

@@ -8,8 +8,8 @@ from plantfit.control.metrics import BAND, StepMetrics
 from plantfit.records.record import Finding, Record
 from plantfit.report.judging import Verdict, judge
 from plantfit.report.model_summaries import stream_findings
-from plantfit.report.summary import Level, Summary, Table, amount
-from plantfit.units import time_text
+from plantfit.report.summary import Level, Summary, Table
+from plantfit.units import amount, time_text
 
 _SAFE_PEAK = 2.0
 _MOST_STEPS = 50

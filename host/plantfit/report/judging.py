@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from plantfit.control.metrics import StepMetrics, step_metrics, tracking_rmse
 from plantfit.identify.statistics import white_level
 from plantfit.records.record import Record
-from plantfit.units import time_text
+from plantfit.units import amount, time_text
 
 _MOST_SHOWN = 12
 
@@ -45,11 +45,11 @@ class Verdict:
             )
         if self.tracking_rmse is not None:
             lines.append(
-                f"Tracking error against the reference: {self.tracking_rmse:.3g} {self.unit} RMS"
+                f"Tracking error against the reference: {amount(self.tracking_rmse, self.unit)} RMS"
             )
         elif self.residual_rmse is not None:
             lines.append(
-                f"The plant differs from its model by {self.residual_rmse:.3g} {self.unit} RMS"
+                f"The plant differs from its model by {amount(self.residual_rmse, self.unit)} RMS"
             )
         return "\n".join(filter(None, [*lines, self.out_of_reach]))
 

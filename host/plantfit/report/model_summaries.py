@@ -18,8 +18,8 @@ from plantfit.models.text import percent
 from plantfit.models.tree import splits
 from plantfit.records.record import Finding, Record
 from plantfit.report.subjects import Log
-from plantfit.report.summary import Level, Summary, Table, amount
-from plantfit.units import time_text
+from plantfit.report.summary import Level, Summary, Table
+from plantfit.units import amount, time_text
 
 _GOOD_FIT = 80.0
 _NOTABLE = 10.0

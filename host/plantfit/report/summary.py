@@ -25,7 +25,3 @@ class Summary:
     findings: Sequence[Finding] = ()
     tables: Sequence[Table] = ()
     listing: str = ""
-
-
-def amount(value: float | None, unit: str = "", digits: int = 3) -> str:
-    return "-" if value is None else f"{value:.{digits}g} {unit}".rstrip()

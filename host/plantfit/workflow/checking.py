@@ -12,7 +12,7 @@ from plantfit.records.record import Finding, Record
 from plantfit.rigs import parts
 from plantfit.rigs.rig import Rig
 from plantfit.tables.linking import Plan, board_period, open_loop
-from plantfit.units import seconds, time_text
+from plantfit.units import amount, seconds, time_text
 from plantfit.workflow.connecting import RigLike, Where, opened
 from plantfit.workflow.session import FaultError, Session, Watch, prepared
 
@@ -52,9 +52,10 @@ class Checkup:
         if math.isfinite(self.reading):
             output, direction = self.output_unit, ("no response", "right", "reversed")[self.sign]
             lines = [
-                f"at rest  {self.reading:.4g} {output}, with noise of {self.noise:.2g} RMS",
-                f"nudge    {self.nudge:.3g} {self.input_unit} moved it by {self.change:.3g} "
-                f"{output} in {time_text(self.response_s)}; does that match what you saw?",
+                f"at rest  {amount(self.reading, output, 4)}, with noise of {self.noise:.2g} RMS",
+                f"nudge    {amount(self.nudge, self.input_unit)} moved it by "
+                f"{amount(self.change, output)} in {time_text(self.response_s)}; "
+                "does that match what you saw?",
                 f"sign     {direction}",
                 f"tick     {self.tick_cost_us} us of every {time_text(self.period_s)} (predicted "
                 f"{self.predicted_cost_us:.0f} us on a real board), jitter {self.jitter_us} us",

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from plantfit.cli.common import FOLDER, Outcome, command, say
+from plantfit.units import amount
 
 
 @command
@@ -35,7 +36,7 @@ def demo(plant: str, out: Path) -> Outcome:
     }
     text = (
         f"\n{model}\n\n{result.controller}\n\n"
-        f"Tracking error on the emulated board: {result.tracking_rmse:.3g} {unit} RMS; "
+        f"Tracking error on the emulated board: {amount(result.tracking_rmse, unit)} RMS; "
         f"a PID with the same feedback has {result.pid_tracking_rmse:.3g}.\n"
         f"Samples lost: {result.samples_lost}. The files are in {out}; see {result.files['plot']}."
     )
