@@ -1,4 +1,4 @@
-"""Times and frequencies as people type them."""
+"""Times, frequencies and amounts as people type and read them."""
 
 import re
 
