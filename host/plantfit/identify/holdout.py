@@ -1,13 +1,12 @@
-"""Dividing records into data to fit and data to score on, and the free-run score."""
+"""Parts of records to fit and to score on, and the free-run score."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from plantfit.arrays import Floats
-from plantfit.models.model import Model
 from plantfit.records.record import Record
 
 HELD_OUT_SHARE = 0.25
@@ -39,16 +38,6 @@ def cut(record: Record, start: int, stop: int | None = None) -> Record:
     return replace(record, u=record.u[part], y=record.y[part], extras=extras, info=info)
 
 
-def stretches(records: Iterable[Record], shortest: int = 10) -> list[Record]:
-    """The parts of the records that have no missing sample."""
-    return [
-        cut(record, start, stop)
-        for record in records
-        for start, stop in runs(np.isfinite(record.u) & np.isfinite(record.y))
-        if stop - start >= shortest
-    ]
-
-
 def score_of(measured: Floats, modelled: Floats) -> Score:
     """The score over the samples that were measured. A run that diverged scores minus infinity."""
     known = np.isfinite(measured)
@@ -59,34 +48,6 @@ def score_of(measured: Floats, modelled: Floats) -> Score:
         rmse = float(np.sqrt(np.mean((measured - modelled) ** 2)))
     rmse, spread = rmse if math.isfinite(rmse) else math.inf, float(np.std(measured))
     return Score(100 * (1 - rmse / spread) if spread else math.nan, rmse, len(measured))
-
-
-def split(records: Iterable[Record]) -> tuple[list[Record], list[Record]]:
-    """(training, held out): the first three quarters and the last of each unbroken stretch.
-
-    A held-out part starts with the last `warm_up` training samples, which `score` does not count.
-    """
-    training, held_out = [], []
-    for stretch in stretches(records):
-        held = int(len(stretch) * HELD_OUT_SHARE)
-        training.append(cut(stretch, 0, len(stretch) - held))
-        held_out.append(cut(stretch, len(stretch) - held - min(WARM_UP, held)))
-    return training, held_out
-
-
-def warm_up(record: Record) -> int:
-    """How many of a record's first outputs may set the initial state."""
-    return min(WARM_UP, len(record) // 2)
-
-
-def score(model: Model, records: Sequence[Record]) -> Score:
-    """The free run over records with no missing input, each started from its first outputs."""
-    measured, modelled = [], []
-    for record in records:
-        given = max(warm_up(record), min(model.input_lag + WARM_UP, len(record) // 2))
-        measured.append(record.y[given:])
-        modelled.append(model.simulate(record.u, record.y[:given])[given:])
-    return score_of(np.concatenate(measured), np.concatenate(modelled))
 
 
 def longest_stretch(records: Sequence[Record], most: int) -> tuple[Floats, Floats]:

@@ -58,9 +58,6 @@ class Adc(Analogue, frozen=True, kw_only=True, tag="adc"):
                 "calibration needs two or more [volts, value] pairs, rising or falling"
             )
 
-    def value(self, volts: float) -> float:
-        return along(sorted(self.calibration), volts)
-
     def volts(self, value: float) -> float:
         return along(sorted((y, x) for x, y in self.calibration), value)
 
