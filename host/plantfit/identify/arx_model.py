@@ -8,6 +8,7 @@ import numpy as np
 from plantfit.errors import FitError
 from plantfit.identify.advice import period_findings
 from plantfit.identify.arx import Solution, least_squares
+from plantfit.identify.diagnosis import POOR_FIT
 from plantfit.identify.feedback import refuse_without_excitation
 from plantfit.identify.holdout import HELD_OUT_SHARE, Score, score_of
 from plantfit.identify.linear.kernel import difference_run
@@ -52,7 +53,7 @@ def fit_arx(records: Sequence[Record], na: int, nb: int, delay: int, offset: boo
         score.fit_percent if score else None,
         score.rmse if score else None,
         whole.one_step_rmse / float(np.linalg.norm(whole.a)),
-        poor=bool(score and not score.fit_percent >= 50),
+        poor=bool(score and not score.fit_percent >= POOR_FIT),
         findings=(*findings, *period_findings(model)),
         details=details,
     )

@@ -11,7 +11,7 @@ from plantfit.identify.statistics import correlation_time, solved, white_level, 
 from plantfit.models.model import Model
 from plantfit.models.simulation import lagged
 from plantfit.records.record import Finding
-from plantfit.units import time_text
+from plantfit.units import amount, time_text
 
 POOR_FIT = 50.0
 EXAMINED = 50_000
@@ -84,8 +84,8 @@ def residual_findings(model: Model, run: Run) -> list[Finding]:
     if drift > max(0.5, 15 / len(residual)) or drift > max(0.05, 25 / worth):
         change = np.ptp(np.polyval(np.polyfit(time, residual, 3), time))
         message = (
-            f"The output drifts by about {change:.3g} {model.output.unit}".rstrip()
-            + " during the record, whatever the input does."
+            f"The output drifts by about {amount(change, model.output.unit)} during the record, "
+            "whatever the input does."
         )
         advice = (
             "Let the plant warm up and settle before recording, and keep its surroundings steady."
@@ -185,10 +185,9 @@ def _terms(model: Model, run: Run) -> tuple[Floats, Floats]:
     plain = np.array([(s - s.mean()) / (s.std() or 1) for s in np.clip(signals, -1e100, 1e100)])
     curved = [*plain**2, *plain**3, *plain * np.roll(plain, 1, axis=0)]
     if len(model.regions) == 1 and not integrates(model):
-        curved += [
-            model.simulate(plain[2] ** power) - model.simulate(0 * run.u) for power in (2, 3)
-        ]
-        plain = np.vstack([plain, model.simulate(plain[2]) - model.simulate(0 * run.u)])
+        idle = model.simulate(0 * run.u)
+        curved += [model.simulate(plain[2] ** power) - idle for power in (2, 3)]
+        plain = np.vstack([plain, model.simulate(plain[2]) - idle])
     return plain, np.nan_to_num(np.clip(curved, -1e100, 1e100))
 
 

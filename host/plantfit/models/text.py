@@ -10,7 +10,7 @@ from plantfit.models.model import Model, Region, RegionTree
 from plantfit.models.physical import Quantity, physical
 from plantfit.models.tree import Split
 from plantfit.records.record import Finding
-from plantfit.units import time_text
+from plantfit.units import amount, time_text
 
 _MOST_REGIONS = 16
 
@@ -30,7 +30,7 @@ def describe(model: Model) -> str:
         lines += ["", *_regions(model)]
     evidence = model.evidence
     if evidence.fit_percent is not None and evidence.rmse is not None:
-        error = f"RMSE {evidence.rmse:.3g} {model.output.unit}".rstrip()
+        error = f"RMSE {amount(evidence.rmse, model.output.unit)}"
         lines += ["", f"Free-run fit on held-out data: {percent(evidence.fit_percent)} ({error})"]
         short_term = evidence.details.get("short_term_fit_percent") or 0
         if short_term > max(evidence.fit_percent + 20, 60):
@@ -120,7 +120,7 @@ def _modes(region: Region, period: float) -> str:
 
 def _value(quantity: Quantity) -> str:
     error = f" +- {1.96 * quantity.error:.2g} (95%)" if np.isfinite(quantity.error) else ""
-    return f"{quantity.value:.5g} {quantity.unit}".rstrip() + error
+    return amount(quantity.value, quantity.unit, 5) + error
 
 
 def _counted(count: int, noun: str) -> str:

@@ -28,6 +28,7 @@ from plantfit.report.chart import (
 from plantfit.report.drawing import draw
 from plantfit.report.frequency_charts import bode_chart
 from plantfit.report.time_charts import error_label, input_panel, trace
+from plantfit.units import amount
 
 
 class SweepPoint(Protocol):
@@ -69,7 +70,7 @@ def demo_figure(
             reference = one.extras["reference"]
             scores.append(tracking_rmse(one.y, reference))
             outputs.append(trace(one, name, one.y, shade))
-            scored = f"{name}: {scores[-1]:.2g} {unit}".rstrip() + " RMS"
+            scored = f"{name}: {amount(scores[-1], unit, 2)} RMS"
             errors.append(trace(one, scored, one.y - reference, shade))
     verdict = "the plant follows the reference model"
     if scores[0] > 1.5 * scores[-1] > 0:

@@ -170,6 +170,12 @@ class Drive(Section, frozen=True, kw_only=True, tag_field="kind"):
         return self.value(TOP) if self.zero_level else min(self.range[1], max(self.range[0], 0.0))
 
     @property
+    def rest(self) -> float:
+        """The nearest to safe that a run may drive."""
+        low, high = self.limits
+        return min(high, max(low, self.safe_value))
+
+    @property
     def per_level(self) -> float:
         return (self.range[1] - self.range[0]) / (TOP + self.zero_level)
 

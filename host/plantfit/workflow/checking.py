@@ -90,7 +90,7 @@ def hold_drive(
 
 def _check(board: Board, rig: Rig, period: float, watch: Watch | None) -> Checkup:
     low, high = rig.drive.limits
-    rest = min(high, max(low, rig.drive.safe_value))
+    rest = rig.drive.rest
     samples = min(max(_REST_SAMPLES, round(0.2 / period)), max(8, round(5 / period)))
     quiet = hold_drive(board, period, rest, samples, watch)
     readings = quiet.y[np.isfinite(quiet.y)]

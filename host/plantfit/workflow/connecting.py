@@ -24,8 +24,7 @@ def connect(port: Where = None, rig: RigLike = None, speed: float = 0) -> Board:
     """Open a device, a pyserial URL, "emulator:PLANT" or a `Plant`; by default, the lone board.
 
     The rig is `rig`, or else rig.toml (unless `port` is already open), or else the board's own.
-    `speed` paces an
-    emulated board: 1 is real time, and 0 is as quick as can be.
+    `speed` paces an emulated board: 1 is real time, and 0 is as quick as can be.
     """
     if isinstance(port, Board):
         port.wanted_rig = port.wanted_rig if rig is None else find_rig(rig)

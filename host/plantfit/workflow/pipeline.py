@@ -12,10 +12,10 @@ from plantfit.records.record import Record
 from plantfit.tables.checked import compile_table
 from plantfit.workflow.designing import design
 from plantfit.workflow.recording import record
+from plantfit.workflow.running import SETTLING_TIMES_A_STEP
 from plantfit.workflow.transfers import upload
 
 Progress = Callable[[str], None]
-_SETTLING_TIMES = 3
 _FIT_SHARE = 0.35  # Of the period, for the model; the rest is for control, guards and streaming.
 
 
@@ -62,4 +62,5 @@ def trial_steps(controller: Controller, recorded: Record, returns: bool) -> dict
         # A plant that integrates steps alike anywhere, so spare it the journey there.
         start, target = origin, origin + math.copysign(target - start, start - origin)
     setpoints = [start, target] + [(start + target) / 2] * returns
-    return {"setpoint": setpoints, "every": _SETTLING_TIMES * controller.specification.settling}
+    every = SETTLING_TIMES_A_STEP * controller.specification.settling
+    return {"setpoint": setpoints, "every": every}

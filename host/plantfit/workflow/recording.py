@@ -92,7 +92,7 @@ def record(
 def levels(rig: Rig, centre: float | None, amplitude: float | None) -> tuple[float, float]:
     """A signal's centre and amplitude: by default, the half of the drive nearest to safe."""
     low, high = rig.drive.limits
-    rest = min(high, max(low, rig.drive.safe_value))
+    rest = rig.drive.rest
     if centre is None:
         centre = rig.experiment.centre
     if centre is None:

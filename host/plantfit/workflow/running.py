@@ -21,7 +21,7 @@ from plantfit.workflow.recording import Time, record
 from plantfit.workflow.session import Session, Watch, start
 from plantfit.workflow.transfers import download
 
-_SETTLING_TIMES_A_STEP = 3
+SETTLING_TIMES_A_STEP = 3
 
 
 def run(
@@ -111,7 +111,7 @@ def _plan(
         raise RigError("Say how long each setpoint lasts, with --every.")
     values = [float(value) for value in setpoint]
     if every or not samples:
-        hold = round(seconds(every or _SETTLING_TIMES_A_STEP * settling) / table.period)
+        hold = round(seconds(every or SETTLING_TIMES_A_STEP * settling) / table.period)
     else:
         hold = samples // max(1, len(values))
     profile = Excitation("sequence", 0, 0, samples, max(1, hold), values=values)

@@ -56,7 +56,7 @@ def best_delay(best: Candidate, delays: range, scan: bool = True) -> Candidate:
         # The scan's numerator lacks the first tap, so it acts one sample later.
         proposed = near[int(np.argmin(unexplained(best.data, best.a, near)))] + 1
         if abs(proposed - delay) > 1 and proposed in delays:
-            best = _better(best, refined(restructured(best, delay=proposed), 10, best.loss))
+            best = better(best, refined(restructured(best, delay=proposed), 10, best.loss))
     for direction in (1, -1):
         step, start = 1, best
         while step and not best.exact:
@@ -64,12 +64,12 @@ def best_delay(best: Candidate, delays: range, scan: bool = True) -> Candidate:
             if delay == best.structure.delay:
                 break
             moved = evaluated(best.data, replace(best.structure, delay=delay), best.a, best.weights)
-            previous, best = best, _better(best, refined(moved, 8, best.loss))
+            previous, best = best, better(best, refined(moved, 8, best.loss))
             step = step * 2 if best is not previous else step // 4
         if best is not start:
             break
     return best
 
 
-def _better(best: Candidate, trial: Candidate) -> Candidate:
+def better(best: Candidate, trial: Candidate) -> Candidate:
     return trial if trial.loss < best.loss * (1 - 0.1 / best.samples) else best

@@ -15,7 +15,8 @@ _INSIDE = 1e-9  # The least distance from a pole to the unit circle.
 def started(data: Data, structure: Structure, a: Floats, rounds: int = 5) -> Candidate:
     """Steiglitz and McBride's iteration, which finds poles far from those of `a`."""
     for _ in range(rounds):
-        previous, a = a, _stepped(evaluated(data, structure, a, from_measured=True), 0.0)
+        filtered = evaluated(data, structure, a, from_measured=True)
+        previous, a = a, _stepped(filtered, _reduced(filtered), 0.0)
         if np.allclose(a, previous, rtol=0.02, atol=0):
             break
     return evaluated(data, structure, a)
@@ -26,12 +27,13 @@ def refined(best: Candidate, steps: int = 25, to_beat: float = np.inf) -> Candid
     damping, start = 1e-6, best
     enough = max(0.05 / best.samples, 1e-6)
     for step in range(steps):
-        promised = _promised(best)
+        gram = _reduced(best)
+        promised = _promised(gram) / best.samples
         if best.exact or not promised > enough * best.loss:
             break
         if step > 1 and best.loss - 4 * promised > to_beat:
             break
-        a = _stepped(best, damping)
+        a = _stepped(best, gram, damping)
         trial = evaluated(best.data, best.structure, a, best.weights, settled=0.05)
         if trial.loss < best.loss:
             gained, best, damping = 1 - trial.loss / best.loss, trial, damping / 10
@@ -64,13 +66,12 @@ def _reduced(candidate: Candidate) -> Floats:
     return gram[rest:, rest:] - gram[rest:, :rest] @ solved(gram[:rest, :rest], gram[:rest, rest:])
 
 
-def _promised(candidate: Candidate) -> float:
-    gram = _reduced(candidate)
-    return float(gram[-1, :-1] @ solved(gram[:-1, :-1], gram[:-1, -1:])[:, 0]) / candidate.samples
+def _promised(gram: Floats) -> float:
+    return float(gram[-1, :-1] @ solved(gram[:-1, :-1], gram[:-1, -1:])[:, 0])
 
 
-def _stepped(candidate: Candidate, damping: float) -> Floats:
-    gram, integrators = _reduced(candidate), candidate.structure.integrators
+def _stepped(candidate: Candidate, gram: Floats, damping: float) -> Floats:
+    integrators = candidate.structure.integrators
     a = candidate.a[integrators:].copy()
     a[:-1] += solved(gram[:-1, :-1], gram[:-1, -1:], damping)[:, 0]
     return with_roots(poly.polyroots(a), integrators) if np.isfinite(a).all() else candidate.a

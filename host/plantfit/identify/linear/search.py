@@ -14,7 +14,7 @@ from plantfit.identify.linear.candidate import (
     restructured,
     rows_of,
 )
-from plantfit.identify.linear.delays import best_delay, unexplained
+from plantfit.identify.linear.delays import best_delay, better, unexplained
 from plantfit.identify.linear.pieces import Data
 from plantfit.identify.linear.refining import refined, roots_of, started, with_roots
 from plantfit.identify.statistics import solved
@@ -128,7 +128,7 @@ def _ladder(data: Data, choices: Choices) -> list[Candidate]:
         for lower in _without_a_mode(found[order - 1]):
             rival = found[lower.structure.order - 1]
             lower = best_delay(refined(lower, 10), choices.delays)
-            if lower.loss < rival.loss * (1 - 0.1 / rival.samples):
+            if better(rival, lower) is lower:
                 found[lower.structure.order - 1] = lower
                 finished[lower.structure.order - 1] = _integrating(lower, choices)
     return finished
