@@ -131,7 +131,7 @@ def _auto(
     model = judged(linear, unclipped)
     found = [*model.evidence.findings, *(f for record in records for f in record.findings)]
     codes = {finding.code for finding in found}
-    if max_regions == 1 or not any(moving) or not _may_be_nonlinear(model, codes):
+    if max_regions == 1 or not any(moving) or not _may_be_nonlinear(model, codes, records):
         return model
     from plantfit.identify.polytopic import grow
 
@@ -141,7 +141,7 @@ def _auto(
     return model if grown is linear else judged(grown, used)
 
 
-def _may_be_nonlinear(linear: Model, codes: set[str]) -> bool:
+def _may_be_nonlinear(linear: Model, codes: set[str], records: list[Record]) -> bool:
     """Regions can imitate drift, jitter and fed-back noise, so those need a sign of a real bend."""
     evidence = linear.evidence
     if evidence.details["exact"] or "lost-sign" in codes:
@@ -149,7 +149,11 @@ def _may_be_nonlinear(linear: Model, codes: set[str]) -> bool:
     if "nonlinear" in codes or integrates(linear):
         return True
     otherwise_good = evidence.details["short_term_fit_percent"] > 85
-    return not (evidence.details["closed_loop"] or (otherwise_good and codes & {"drift", "jitter"}))
+    if not (evidence.details["closed_loop"] or (otherwise_good and codes & {"drift", "jitter"})):
+        return True
+    from plantfit.identify.polytopic.balance import slides
+
+    return slides(records)
 
 
 def _segregating(estimator: str) -> Callable[..., Model]:

@@ -10,7 +10,7 @@ from plantfit.identify.polytopic.assembly import assembled
 from plantfit.identify.polytopic.frames import whitened
 from plantfit.identify.polytopic.knots import anchored
 from plantfit.identify.polytopic.refinement import Fit, refined, started
-from plantfit.identify.polytopic.reversals import holding_quick_motion
+from plantfit.identify.polytopic.reversals import holding_standstill
 from plantfit.identify.polytopic.segments import Segments
 from plantfit.models.evidence import Evidence
 from plantfit.models.model import Model
@@ -23,7 +23,7 @@ def polished(best: Fit, cuts: Sequence[Segments]) -> Iterator[Fit]:
     fit = whitened(best)
     if fit.sketch.mechanical:
         fit = anchored(refined(replace(fit, data=replace(fit.data, block=0)), 15))
-        fit = fit.with_sketch(holding_quick_motion(fit.sketch))
+        fit = fit.with_sketch(holding_standstill(fit.sketch))
     for data in cuts:
         known = zip(fit.data.spans, fit.starts, strict=True)
         start_of = {(id(span.record), span.first): start for span, start in known}
@@ -51,7 +51,7 @@ def free_run(model: Model, data: Segments, scored: Segments | None = None) -> ho
         first = max(span.known, span.first - model.input_lag)
         u, y = span.record.u[first : span.end], span.record.y[first : min(warm, span.end)]
         runs.append(model.simulate(u, y)[-span.samples :])
-    return holdout.score_of(np.concatenate(measured), np.concatenate(runs))
+    return holdout.score_of(*(np.concatenate([*map(data.changes, x)]) for x in (measured, runs)))
 
 
 def evidence(best: Fit, runs: Segments, linear_model: Model) -> Evidence:

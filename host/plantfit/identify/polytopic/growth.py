@@ -8,6 +8,7 @@ import numpy as np
 
 from plantfit.errors import FitError
 from plantfit.identify.polytopic.assembly import assembled
+from plantfit.identify.polytopic.balance import slides
 from plantfit.identify.polytopic.finishing import evidence, free_run, polished
 from plantfit.identify.polytopic.frames import (
     aligned,
@@ -83,7 +84,7 @@ def grow(
     integrates = position or _memory(linear_model) > max(span.samples for span in spans) / 2
     search.progress("Looking for nonlinearity")
     with np.errstate(all="ignore"):
-        found = attempt.mechanical() if integrates else None
+        found = attempt.mechanical() if integrates or slides(records) else None
         if found and free_run(found, whole).fit_percent > _CONVINCING_PERCENT:
             return found
         general = attempt.general(integrates)
@@ -117,11 +118,13 @@ class _Attempt:
         uncut = started(best.sketch, training)
         if not (best.sketch.terms and _clearly_better(uncut, rivals)):
             return None
-        cuts = [self._cut(length), self._cut(4 * length)]
-        model = self._chosen(self._polished(best, [*cuts, self.whole]), best, cuts[-1])
+        # An error of position stays for good, so a long run is judged by its errors of speed.
+        lasting, longer = replace(self.whole, stride=length // 5), self._cut(4 * length)
+        finals = self._polished(best, [self._cut(length), lasting])
+        model = self._chosen(finals, best, longer, lasting)
         # From closed-loop data a linear model can learn the controller, which holds only briefly.
         lasts = self.error(model) < self.error(self.linear_model) / 4
-        runs = cuts[-1].thinned(_SEARCHED)
+        runs = longer.thinned(_SEARCHED)
         own, linear = (free_run(each, runs).rmse ** 2 for each in (model, self.linear_model))
         return model if lasts or own < _CLEARLY_BETTER * linear else None
 
@@ -158,7 +161,7 @@ class _Attempt:
             finals = [agreeing(own, peers, [held_out(fit) ** -0.5 for fit in found])]
         else:
             finals = self._polished(best, [data])
-        model = self._chosen(finals, best, data)
+        model = self._chosen(finals, best, data, self.whole)
         unseen = model.evidence.rmse < model.evidence.details["linear_rmse"]
         return model if unseen and self.error(model) < self.error(self.linear_model) else None
 
@@ -176,10 +179,11 @@ class _Attempt:
         self.search.progress(f"Refining {best.sketch.regions} regions on all the data")
         return [*polished(best, [data.thinned(_POLISHED) for data in cuts]), best]
 
-    def _chosen(self, finals: Sequence[Fit], best: Fit, runs: Segments) -> Model:
-        """Of the refinements of `best`, the one that holds longest."""
+    def _chosen(self, finals: Sequence[Fit], best: Fit, runs: Segments, whole: Segments) -> Model:
+        """Of the refinements of `best`, the one that holds best on `whole`; scored on `runs`."""
         allowed = [fit for fit in finals if self.search.affordable(fit)] or [best]
-        model = min((assembled(fit, self.linear_model) for fit in allowed), key=self.error)
+        models = (assembled(fit, self.linear_model) for fit in allowed)
+        model = min(models, key=lambda model: free_run(model, whole).rmse)
         return replace(model, evidence=evidence(best, runs.thinned(_POLISHED), self.linear_model))
 
 

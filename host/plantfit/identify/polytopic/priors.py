@@ -15,7 +15,7 @@ def surprises(sketch: Sketch) -> tuple[Floats, Floats]:
     for index, term in enumerate(sketch.terms):
         if term.step or term.roughness:
             rows, expected = _plain_step(term) if term.step else _cubic(term)
-            departures.append(rows.reshape(len(rows), -1) @ term.table.ravel() - expected)
+            departures.append(np.tensordot(rows, term.table) - expected)
             derivatives.append(np.zeros((len(rows), size)))
             derivatives[-1][:, sketch.numbered(0, 0)[1][index, term.free]] = rows[:, term.free]
     return np.concatenate(departures), np.vstack(derivatives)

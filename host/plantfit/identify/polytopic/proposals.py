@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from plantfit.arrays import Floats
+from plantfit.identify.polytopic.balance import balances
 from plantfit.identify.polytopic.frames import with_output_state, with_state
 from plantfit.identify.polytopic.knots import with_finer_curve
 from plantfit.identify.polytopic.refinement import Fit, started
@@ -14,6 +15,7 @@ from plantfit.identify.polytopic.sketch import (
     ENTRY,
     KNOTS,
     ON,
+    VALUES,
     Sketch,
     Term,
     flat_curve,
@@ -95,9 +97,25 @@ def friction(fit: Fit, max_regions: int) -> Iterator[Fit]:
         knots = np.abs(z).max() / scale * np.array([0, 0.01, 1])
         curve = replace(flat_curve(on[:-1], knots), odd=True).setting(ON, on / scale, learnt)
         curve = curve.setting(BULGES, np.zeros(2), np.array([False, room >= 5]))
-        yield fit.with_sketch(
-            sketch.plus(curve.setting(ENTRY, entry / np.linalg.norm(entry), learnt))
-        )
+        curve = curve.setting(ENTRY, entry / np.linalg.norm(entry), learnt)
+        yield fit.with_sketch(sketch.plus(curve))
+        if sketch.mechanical and n == 2 and not sketch.terms:
+            yield from sorted(_balanced(fit, curve), key=lambda guess: guess.loss)[:1]
+
+
+def _balanced(fit: Fit, curve: Term) -> Iterator[Fit]:
+    """The fit with this friction curve, and with its forces from least squares."""
+    unit, reach = fit.sketch.linear[0, 1], curve.knots[-1]
+    for found in balances(fit.data, fit.sketch.lag):
+        step = -found.dry / unit
+        width = max(curve.knots[1], 1.05 * step)
+        if width < reach / 4:
+            term = curve.with_knots(np.array([0, width, reach]))
+            # The curve is back at zero at its end, so the linear part makes up for its slope.
+            term.table[VALUES, 1] = -step * (1 - width / reach)
+            linear = fit.sketch.linear.copy()
+            linear[1, 1:] = found.drag - step / reach, found.gain / unit, found.offset / unit
+            yield started(replace(fit.sketch, linear=linear).plus(term), fit.data)
 
 
 def _has_curve(sketch: Sketch, signal: int) -> bool:

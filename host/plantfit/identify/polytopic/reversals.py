@@ -63,8 +63,8 @@ def _sharpened(friction: Term, step: float) -> Term:
     return sharp.setting(BULGES, sharp.table[BULGES, : sharp.pieces] * curved, curved)
 
 
-def holding_quick_motion(sketch: Sketch) -> Sketch:
-    """A mechanical sketch with its inertia and friction step held: long runs say little of them."""
+def holding_standstill(sketch: Sketch) -> Sketch:
+    """A mechanical sketch with its friction step and its sensor's lead held."""
     terms = []
     for term in sketch.terms:
         free = term.free.copy()
@@ -72,5 +72,5 @@ def holding_quick_motion(sketch: Sketch) -> Sketch:
         free[VALUES, near[1:-1]] = free[BULGES, near[:-1]] = False
         terms.append(replace(term, free=free))
     free = sketch.free.copy()
-    free[1, sketch.states] = free[-1] = False
+    free[-1] = False
     return replace(sketch, free=free, terms=tuple(terms))

@@ -23,6 +23,7 @@ _WORTHWHILE = 0.03
 _AMPLE = 0.3
 _STATE_PRICE = 8  # In parameters, beyond its own: a state makes room for many false minima.
 _EXACT = 1e-12
+_FADED = 0.01
 _SMOOTHNESS_BONUS = 0.15
 
 
@@ -90,6 +91,8 @@ class Search:
         winner = aligned(refined(max(trials, key=appeal), 30))
         # A first term need only be a start: whether it beats a linear model is settled later.
         promising = not fit.sketch.terms and winner.loss < (1 - _AMPLE / 2) * fit.loss
+        if _hides_a_load(winner):
+            return None
         return _pruned(winner) if promising or appeal(winner) > _WORTHWHILE else None
 
     def _other_structures(self, fit: Fit) -> list[Fit]:
@@ -109,7 +112,10 @@ class Search:
         for trial in [] if fit.sketch.mechanical else sorted(new, key=lambda t: t.loss)[:2]:
             finer = _best(proposals.finer_curves(anchored(trial), self.max_regions), 1)
             trials += [refined(other, 5, 0.01) for other in finer]
-        return [trial for trial in trials if trial.loss < fit.loss and self.affordable(trial)]
+        return [trial for trial in trials if trial.loss < fit.loss and self._allowed(trial)]
+
+    def _allowed(self, fit: Fit) -> bool:
+        return not _hides_a_load(fit) and self.affordable(fit)
 
 
 def independent_share(fit: Fit) -> float:
@@ -124,14 +130,18 @@ def parameter_price(fit: Fit) -> float:
 
 
 def cost(fit: Fit, price: float) -> float:
-    """The log of the loss, plus a price for each parameter and each doubling of the regions."""
+    """The log of the loss, plus a price for each parameter and each doubling of the regions.
+
+    A load on a mechanical plant spoils a few segments whole, and spare knots would fit just those.
+    So its loss is that of each segment left out.
+    """
     sketch, n = fit.sketch, fit.sketch.states
     # Some parameters only change the states' coordinates.
     freedom = sketch.parameters - (n + 1) * (n - 2 * sketch.mechanical)
     size = price * (freedom + _STATE_PRICE * n) + 0.04 * math.log2(sketch.regions)
     if sketch.mechanical:  # Each further state or term burdens the controller built on it.
         size += 0.4 * (n + max(len(sketch.terms), 1) - 3)
-    return math.log(fit.loss + _EXACT / 10) + size
+    return math.log((fit.jackknifed if sketch.mechanical else fit.loss) + _EXACT / 10) + size
 
 
 def _best(found: Iterable[proposals.Proposal], count: int) -> list[Fit]:
@@ -154,6 +164,15 @@ def _pruned(fit: Fit) -> Fit:
 
 def _doubt(fit: Fit) -> float:
     return cost(fit, 0.0) + math.log(held_out(fit) + _EXACT) + 0.06 * math.log2(fit.sketch.regions)
+
+
+def _hides_a_load(fit: Fit) -> bool:
+    """An actuator's state that outlasts a segment is only a force that each sets for itself."""
+    n = fit.sketch.states
+    if not fit.sketch.mechanical or n == 2:
+        return False
+    radius = np.abs(1 + np.linalg.eigvals(fit.sketch.linear[2:n, 2:n])).max()
+    return bool(radius ** max(span.samples for span in fit.data.spans) > _FADED)
 
 
 def _gates(fit: Fit) -> int:

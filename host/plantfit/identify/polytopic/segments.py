@@ -49,12 +49,14 @@ class Segments:
     """With a `block`, the outputs of only one part are shown, though the whole input is.
 
     The held-out part is the last quarter of every `block` samples or so, and training the rest.
+    With a `stride`, an error counts only by how much it has changed over that many samples.
     """
 
     spans: Sequence[Span]
     units: Units
     block: int = 0
     held_out: bool = False
+    stride: int = 0
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -91,6 +93,11 @@ class Segments:
         blocks = max(1, round(span.samples / self.block))
         late = np.arange(span.samples) * blocks % span.samples >= 0.75 * span.samples
         return late if self.held_out else ~late
+
+    def changes(self, rows: Floats) -> Floats:
+        """The first rows count as they are, which ties a run to where it began."""
+        stride = self.stride or len(rows)
+        return np.concatenate([rows[:stride], rows[stride:] - rows[:-stride]])
 
     def thinned(self, samples: int, at_least: int = 4) -> "Segments":
         """About that many samples' worth, spread evenly, with the extremes of both signals."""
