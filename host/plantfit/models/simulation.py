@@ -87,7 +87,8 @@ def _column(values: ArrayLike | None, name: str) -> Floats:
 def _explaining_state(model: Model, v: Floats, y: Floats) -> Floats:
     """The most probable state, given that the input can only have put it in certain places."""
     steady = equilibrium(model, output=float(y[np.isfinite(y)][0]))
-    centre, spread = steady.state, _narrowed(_reachable(model, steady.state, steady.input))
+    centre = _plausible(model, steady.state)
+    spread = _narrowed(_reachable(model, centre, steady.input))
     guesses = [np.zeros(model.states)]
     if len(model.regions) > 1:
         # A region such as friction's step forgets the state at once, and a search cannot leave it.
@@ -100,6 +101,14 @@ def _explaining_state(model: Model, v: Floats, y: Floats) -> Floats:
     z, _ = min(found, key=lambda f: f[1] * (1 + f[0] @ f[0] / len(y)))
     state: Floats = centre + spread @ z
     return state if model.state_limits is None else np.clip(state, *model.state_limits.T)
+
+
+def _plausible(model: Model, state: Floats) -> Floats:
+    """To hold an output that lies on a saturation, a state may have to be far past the data."""
+    if model.state_limits is None or model.state_range is None:
+        return state
+    bounded = np.isfinite(model.state_limits).all(axis=1)
+    return np.where(bounded, np.clip(state, *model.state_range.T), state)
 
 
 def _reachable(model: Model, state: Floats, u: float) -> Floats:

@@ -77,6 +77,19 @@ def test_a_moving_start_is_found_from_inside_a_friction_step():
     assert simulate(model, u, y[:20]) == pytest.approx(y, abs=1e-6)
 
 
+@pytest.mark.parametrize("leak", [1e-4, -1e-4, 1e-6])
+def test_a_start_on_a_saturation_is_found(leak):
+    def piece(slope, offset):
+        return Region([[-0.05, 0], [0.05 * slope, -0.05]], [0.05, 0], [0, 0.05 * offset])
+
+    tree = Split((1.0, 0.0, 0.0), 0.5, 0.0, piece(1, 0), piece(leak, 0.5))
+    ranges = {"state_range": [[-2, 2], [-2, 0.6]], "state_limits": [[-8, 8], [-6, 4]]}
+    model = Model(1.0, tree, [0.0, 1.0], **ranges)
+    u = np.cos(np.arange(300) / 20) - 0.5
+    y = simulate(model, u, state=(1.0, 0.55))
+    assert simulate(model, u, y[:50]) == pytest.approx(y, abs=1e-4)
+
+
 def test_one_output_starts_the_run_there():
     assert simulate(dead_zone(), np.zeros(3), [4.0]) == pytest.approx([4, 3.6, 3.24])
 

@@ -42,9 +42,9 @@ def balances(data: Segments, lag: int) -> Iterator[Balance]:
         rows = _rows(data, lag, window)
         if min(np.sum(rows[:, 0] > 0), np.sum(rows[:, 0] < 0)) < _FEWEST_ROWS:
             continue
-        sliding, left = _regressed(rows, np.sign(rows[:, 0]))
-        if sliding[-1] < 0:
-            yield Balance(*sliding, left, _regressed(rows, rows[:, 3])[1])
+        (drag, gain, offset, dry), left = _regressed(rows, np.sign(rows[:, 0]))
+        if dry < 0:
+            yield Balance(drag, gain, offset, dry, left, _regressed(rows, rows[:, 3])[1])
 
 
 def slides(records: Sequence[Record]) -> bool:
