@@ -9,7 +9,7 @@ from plantfit.identify import holdout
 from plantfit.identify.polytopic.assembly import assembled
 from plantfit.identify.polytopic.frames import whitened
 from plantfit.identify.polytopic.knots import anchored
-from plantfit.identify.polytopic.refinement import Fit, refined, started
+from plantfit.identify.polytopic.refinement import Fit, refined, settled, started
 from plantfit.identify.polytopic.reversals import holding_standstill
 from plantfit.identify.polytopic.segments import Segments
 from plantfit.models.evidence import Evidence
@@ -32,7 +32,9 @@ def polished(best: Fit, cuts: Sequence[Segments]) -> Iterator[Fit]:
         wider = Fit(fit.sketch, data, np.array(starts))
         if np.isfinite(wider.loss):
             steps = 12 if data.samples > _LONG else 30
-            fit = refined(wider if fit.sketch.mechanical else anchored(wider), steps)
+            fit = (
+                refined(wider, steps) if fit.sketch.mechanical else settled(anchored(wider), steps)
+            )
             yield fit
 
 

@@ -34,7 +34,6 @@ DEFAULT_MAX_REGIONS = 64
 
 # In samples.
 _TOO_FEW = 200
-_FEW = 2_500
 _SEARCHED = 16_000
 _POLISHED = 120_000
 _MECHANICAL_SEGMENT = 500
@@ -136,7 +135,7 @@ class _Attempt:
         frames = [] if integrates else [refined(given, 10)]
         # A linear model spends states and delay on mimicking nonlinearity, so plainer ones that fit
         # nearly as well are starts too. Little data leaves more in doubt, and makes searches cheap.
-        few, least = self.whole.samples < _FEW, min(fit.loss for fit in [given, *frames])
+        few, least = self.whole.few, min(fit.loss for fit in [given, *frames])
         for order in (1, 2, 3) if few else range(1, min(3, given.sketch.states + integrates)):
             frame = refined(lags_frame(order, memory + self.linear_model.input_lag, training), 20)
             if frame.loss < _NEARLY * least or (order > 1 and (few or integrates)):

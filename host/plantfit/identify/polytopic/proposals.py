@@ -139,8 +139,13 @@ def new_states(fit: Fit) -> Iterator[Proposal]:
 
 
 def other_timings(fit: Fit) -> Iterator[Proposal]:
-    """The input a sample sooner or later."""
-    sketch = fit.sketch
+    """The input a sample sooner or later, or straight through to the output."""
+    sketch, n = fit.sketch, fit.sketch.states
+    if not (sketch.lag or sketch.free[n, n]):
+        free = sketch.free.copy()
+        free[n, n] = True
+        direct = fit.with_sketch(replace(sketch, free=free))
+        yield _predicted(direct) - _predicted(fit), direct
     for other in (replace(sketch, lag=lag) for lag in (sketch.lag - 1, sketch.lag + 1) if lag >= 0):
         trial = started(other, fit.data, fit.starts)
         if np.isfinite(trial.loss):

@@ -1,6 +1,6 @@
 """Levenberg-Marquardt on simulation error, with every segment's initial state eliminated."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -171,13 +171,22 @@ class Normal:
 
 def refined(fit: Fit, steps: int, tolerance: float = 3e-3) -> Fit:
     """Stops early once two steps in a row each gain less than `tolerance` of the loss."""
+    return _descended(fit, steps, tolerance, _stepped)
+
+
+def settled(fit: Fit, steps: int) -> Fit:
+    """Refined along flat valleys too, if there is enough data to mean something by them."""
+    return refined(fit, steps) if fit.data.few else _descended(fit, steps, 1e-3, _leapt)
+
+
+def _descended(fit: Fit, steps: int, tolerance: float, move: Callable[[Fit, float], Fit]) -> Fit:
     damping, slow = 1e-4, 0
     for _ in range(steps):
         if not np.isfinite(fit.loss):
             break
-        best = _stepped(fit, damping)
+        best = move(fit, damping)
         if best.loss < fit.loss:
-            bolder = _stepped(fit, damping / 10)
+            bolder = move(fit, damping / 10)
             if bolder.loss < best.loss:
                 best, damping = bolder, max(damping / 10, 1e-11)
         while not best.loss < fit.loss and damping < 1e3:
@@ -220,6 +229,12 @@ def _motion(y: Floats) -> Floats:
     """The first position, and about how far it moves in a sample."""
     known = np.flatnonzero(np.isfinite(y))[:8]
     return np.array([y[known[0]], (y[known[-1]] - y[known[0]]) / max(np.ptp(known), 1)])
+
+
+def _leapt(fit: Fit, damping: float) -> Fit:
+    """A long step climbs the side of a curved valley, and a short one from there comes down."""
+    trial = _stepped(fit, damping)
+    return _stepped(trial, 30 * damping) if fit.loss <= trial.loss < 30 * fit.loss else trial
 
 
 def _stepped(fit: Fit, damping: float) -> Fit:

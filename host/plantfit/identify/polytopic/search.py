@@ -10,7 +10,7 @@ from plantfit.identify.polytopic import proposals
 from plantfit.identify.polytopic.frames import aligned, whitened
 from plantfit.identify.polytopic.knots import anchored
 from plantfit.identify.polytopic.pruning import with_plainer_curves, without_terms
-from plantfit.identify.polytopic.refinement import Fit, refined
+from plantfit.identify.polytopic.refinement import Fit, refined, settled
 from plantfit.identify.polytopic.reversals import with_sharp_friction
 from plantfit.identify.polytopic.smoothing import with_smooth_curve
 from plantfit.identify.polytopic.surrogates import is_tame
@@ -63,9 +63,10 @@ class Search:
     def _smoothed(self, fit: Fit) -> Fit:
         for index in range(len(fit.sketch.terms)):
             smooth = with_smooth_curve(fit, fit.sketch.terms[index], self.max_regions)
-            trials = [refined(trial, 12) for trial in smooth if self.affordable(trial)]
-            best = min(trials, key=_doubt, default=fit)
-            fit = best if _doubt(best) < _doubt(fit) + _SMOOTHNESS_BONUS else fit
+            trials = [settled(trial, 12) for trial in smooth if self.affordable(trial)]
+            # The stiffest curve that does about as well is the surest beyond the data.
+            least = min(map(_doubt, [*trials, fit]))
+            fit = next((t for t in trials if _doubt(t) < least + _SMOOTHNESS_BONUS), fit)
         return fit
 
     def _larger(self, fit: Fit) -> Fit | None:

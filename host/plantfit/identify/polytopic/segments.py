@@ -13,6 +13,7 @@ from plantfit.identify.holdout import runs
 from plantfit.records.record import Record
 
 SHORTEST = 24
+_FEW = 2_500
 
 
 class Units(NamedTuple):
@@ -65,6 +66,10 @@ class Segments:
     def samples(self) -> int:
         """How many outputs are shown."""
         return sum(int(np.isfinite(y).sum()) for y in self.outputs)
+
+    @property
+    def few(self) -> bool:
+        return self.samples < _FEW
 
     @cached_property
     def outputs(self) -> list[Floats]:
