@@ -83,8 +83,9 @@ def grow(
     integrates = position or _memory(linear_model) > max(span.samples for span in spans) / 2
     search.progress("Looking for nonlinearity")
     with np.errstate(all="ignore"):
-        found = attempt.mechanical() if integrates or slides(records) else None
-        if found and free_run(found, whole).fit_percent > _CONVINCING_PERCENT:
+        moves = position or slides(records)
+        found = attempt.mechanical() if moves or integrates else None
+        if found and moves and free_run(found, whole).fit_percent > _CONVINCING_PERCENT:
             return found
         general = attempt.general(integrates)
         # Position and velocity as states are worth some error: controllers are built on them.

@@ -10,6 +10,8 @@ from plantfit.identify.polytopic.refinement import Fit, refined
 from plantfit.identify.polytopic.segments import Span
 
 _WILD = 2.0
+_EXCURSION = 0.25  # In spreads of the output: another input may well reach further into a bend.
+_LOUDER = 1.25
 _NO_GUIDE = 0.5  # With this share of the variance left, the mean is a better guide than the fit.
 # Into how many parts the input is cut, to be played last part first; and whether backwards.
 _SHUFFLES = ((1, True), (3, False), (5, True), (7, False))
@@ -17,17 +19,19 @@ _SPARSE = 4
 
 
 def is_tame(fit: Fit, linear: Fit) -> bool:
-    """Is it about as near the linear fit on unseen and on shuffled inputs as in training?"""
+    """Does it stay near the linear fit on unseen and shuffled inputs, and finite on larger ones?"""
     if fit.sketch.mechanical:  # Its position drifts apart in any case, and nothing depends on it.
         return True
+    if not all(np.isfinite(louder.loss) for louder in _on_surrogates(fit, _LOUDER)):
+        return False
     if replace(linear, data=linear.data.other_part).loss > _NO_GUIDE:
         linear = linear.with_sketch(replace(linear.sketch, linear=0 * linear.sketch.linear))
     shown = np.isfinite(np.concatenate(fit.data.outputs))
     usual = np.std((_outputs(fit) - _outputs(linear))[shown])
+    allowed = _WILD * usual + min(_WILD * usual, _EXCURSION)
     pairs = (fit, linear), *zip(_on_surrogates(fit), _on_surrogates(linear), strict=True)
     return all(
-        np.isfinite(one.loss)
-        and np.sqrt(np.mean((_outputs(one) - _outputs(other)) ** 2)) < _WILD * usual
+        np.isfinite(one.loss) and np.sqrt(np.mean((_outputs(one) - _outputs(other)) ** 2)) < allowed
         for one, other in pairs
     )
 
@@ -67,14 +71,15 @@ def reachable_points(fit: Fit) -> Floats:
     return np.vstack([fit.points, restless.points])
 
 
-def _on_surrogates(fit: Fit) -> Iterator[Fit]:
+def _on_surrogates(fit: Fit, size: float = 1.0) -> Iterator[Fit]:
     for shuffle in _SHUFFLES:
-        spans = [_shuffled(span, *shuffle) for span in fit.data.spans]
+        spans = [_shuffled(span, *shuffle, size) for span in fit.data.spans]
         yield replace(fit, data=replace(fit.data, spans=spans))
 
 
-def _shuffled(span: Span, parts: int, backwards: bool) -> Span:
+def _shuffled(span: Span, parts: int, backwards: bool, size: float) -> Span:
     u = np.concatenate(np.array_split(span.v(0), parts)[::-1])
+    u += (size - 1) * (u - u.mean())
     record = replace(span.record, u=u[::-1] if backwards else u, y=span.y, extras={})
     return Span(record, 0, 0, span.samples)
 
