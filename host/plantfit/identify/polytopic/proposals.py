@@ -25,6 +25,7 @@ from plantfit.identify.statistics import solved
 
 _MOST_STATES = 8
 _MOST_TERMS = 4
+_DEAD_SHARES = (0.15, 0.4)
 
 # The share of the loss that a fit is predicted to lose, and that fit.
 Proposal = tuple[float, Fit]
@@ -116,6 +117,26 @@ def _balanced(fit: Fit, curve: Term) -> Iterator[Fit]:
             linear = fit.sketch.linear.copy()
             linear[1, 1:] = found.drag - step / reach, found.gain / unit, found.offset / unit
             yield started(replace(fit.sketch, linear=linear).plus(term), fit.data)
+
+
+def dead_zones(fit: Fit, max_regions: int) -> Iterator[Fit]:
+    """A narrow and a wide flat about zero input: knots placed by predicted gain often miss it."""
+    sketch, n = fit.sketch, fit.sketch.states
+    room = max_regions // sketch.regions
+    if (
+        not sketch.mechanical
+        or room < 3
+        or len(sketch.terms) >= _MOST_TERMS
+        or _has_curve(sketch, n)
+    ):
+        return
+    v, zero = fit.points[:, n], -fit.data.units.u_centre / fit.data.units.u_spread
+    reach = min(v.max() - zero, zero - v.min())
+    for share in _DEAD_SHARES if reach > 0 else ():
+        knots = np.array([v.min(), zero - share * reach, zero + share * reach, v.max()])
+        curve = flat_curve(np.eye(n + 1)[n], knots)
+        entry = sketch.linear[:n, n] / np.linalg.norm(sketch.linear[:n, n])
+        yield fit.with_sketch(sketch.plus(curve.setting(ENTRY, entry, np.arange(n) > 0)))
 
 
 def _has_curve(sketch: Sketch, signal: int) -> bool:

@@ -70,22 +70,6 @@ class Fit:
         return Normal(hessian + weighted @ rows, gradient - weighted @ departures, couplings)
 
     @cached_property
-    def jackknifed(self) -> float:
-        """The loss if each segment were left out of the fit in turn, to first order."""
-        n, hessian, extra = self.sketch.states, self.normal.damped(1e-6), 0.0
-        for (loss, _, jacobian), coupling in zip(
-            self._runs(True), self.normal.couplings, strict=True
-        ):
-            if not np.isfinite(loss):
-                return np.inf
-            rows = jacobian[:, n:] - jacobian[:, :n] @ coupling
-            gram = rows.T @ rows
-            own, pull = gram[:-1, :-1], gram[:-1, -1]
-            shift = solved(hessian - own, pull[:, None])[:, 0]
-            extra += 2 * pull @ shift + shift @ own @ shift
-        return self.loss + extra / self.data.samples
-
-    @cached_property
     def constraints(self) -> tuple[Floats, Floats]:
         return width_constraints(self.sketch)
 

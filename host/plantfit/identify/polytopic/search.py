@@ -75,7 +75,7 @@ class Search:
         fit = anchored(whitened(fit))
         price = parameter_price(fit)
         trials = self._tried(fit, _best(proposals.finer_curves(fit, self.max_regions), 1))
-        if not any(trial.loss < (1 - _AMPLE) * fit.loss for trial in trials):
+        if fit.sketch.mechanical or not any(t.loss < (1 - _AMPLE) * fit.loss for t in trials):
             trials += self._tried(fit, self._other_structures(fit))
 
         # A state added first would mimic the nonlinearity, and never be taken back.
@@ -103,7 +103,11 @@ class Search:
             found += _best(proposals.new_states(fit), 1)
         if fit.sketch.terms and not fit.sketch.mechanical:
             found += _best(proposals.other_timings(fit), 1)
-        return [*found, *proposals.friction(fit, self.max_regions)]
+        rubbing = list(proposals.friction(fit, self.max_regions))
+        # A dead zone and friction each mimic the other, so they are tried together too.
+        for base in [fit, *([] if fit.sketch.terms else rubbing[-1:])]:
+            found += proposals.dead_zones(base, self.max_regions)
+        return [*found, *rubbing]
 
     def _tried(self, fit: Fit, candidates: list[Fit]) -> list[Fit]:
         trials = [refined(candidate, 8, 0.01) for candidate in candidates]
@@ -127,22 +131,20 @@ def independent_share(fit: Fit) -> float:
 
 def parameter_price(fit: Fit) -> float:
     """The share of the loss that a parameter must remove: more, the fewer independent errors."""
+    if fit.sketch.mechanical:  # A load spoils a segment whole, so each is worth about two.
+        return min(3 / len(fit.data), 0.1)
     return min(max(6 / (independent_share(fit) * fit.data.samples), 0.002), 0.03)
 
 
 def cost(fit: Fit, price: float) -> float:
-    """The log of the loss, plus a price for each parameter and each doubling of the regions.
-
-    A load on a mechanical plant spoils a few segments whole, and spare knots would fit just those.
-    So its loss is that of each segment left out.
-    """
+    """The log of the loss, plus a price for each parameter and each doubling of the regions."""
     sketch, n = fit.sketch, fit.sketch.states
     # Some parameters only change the states' coordinates.
     freedom = sketch.parameters - (n + 1) * (n - 2 * sketch.mechanical)
     size = price * (freedom + _STATE_PRICE * n) + 0.04 * math.log2(sketch.regions)
     if sketch.mechanical:  # Each further state or term burdens the controller built on it.
         size += 0.4 * (n + max(len(sketch.terms), 1) - 3)
-    return math.log((fit.jackknifed if sketch.mechanical else fit.loss) + _EXACT / 10) + size
+    return math.log(fit.loss + _EXACT / 10) + size
 
 
 def _best(found: Iterable[proposals.Proposal], count: int) -> list[Fit]:
