@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
+from uuid import uuid4
 
 from plantfit.errors import DataError
 
@@ -16,7 +17,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A file to write, which takes the old one's place only once it is complete."""
     target = Path(path)
-    partial = target.with_name(target.name + ".partial")
+    partial = target.with_name(f"{target.name}.{uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
             yield file
