@@ -122,7 +122,14 @@ def _auto(
     if closed_loop is not False:
         refuse_without_excitation(records)
     say("Choosing the order and the delay")
-    choices = choices_for(records, order, max_order, delay, integrator)
+    choices, sliding = choices_for(records, order, max_order, delay, integrator), False
+    if max_regions != 1:
+        from plantfit.identify.polytopic import SLIDING_DELAY, grow, slides
+
+        if sliding := slides(records):  # The linear model is then only a yardstick: keep it quick.
+            choices = replace(
+                choices, orders=choices.orders[:3], delays=choices.delays[:SLIDING_DELAY]
+            )
     linear, unclipped = fit_linear(records, choices, closed_loop)
     linear = with_ranges(linear, records, rescale=True)
     linear = replace(
@@ -131,17 +138,22 @@ def _auto(
     model = judged(linear, unclipped)
     found = [*model.evidence.findings, *(f for record in records for f in record.findings)]
     codes = {finding.code for finding in found}
-    if max_regions == 1 or not any(moving) or not _may_be_nonlinear(model, codes, records):
+    if max_regions == 1 or not any(moving) or not (sliding or _may_be_nonlinear(model, codes)):
         return model
-    from plantfit.identify.polytopic import grow
-
     # A limit that leaves a linear plant behind is the sensor's, and no part of the model.
     used = records if codes & {"nonlinear", "correlated-residuals"} else unclipped
-    grown = grow(used, linear, max_regions=max_regions, tick_budget=tick_budget, progress=say)
+    grown = grow(
+        used,
+        linear,
+        max_regions=max_regions,
+        tick_budget=tick_budget,
+        sliding=sliding,
+        progress=say,
+    )
     return model if grown is linear else judged(grown, used)
 
 
-def _may_be_nonlinear(linear: Model, codes: set[str], records: list[Record]) -> bool:
+def _may_be_nonlinear(linear: Model, codes: set[str]) -> bool:
     """Regions can imitate drift, jitter and fed-back noise, so those need a sign of a real bend."""
     evidence = linear.evidence
     if evidence.details["exact"] or "lost-sign" in codes:
@@ -149,11 +161,7 @@ def _may_be_nonlinear(linear: Model, codes: set[str], records: list[Record]) -> 
     if "nonlinear" in codes or integrates(linear):
         return True
     otherwise_good = evidence.details["short_term_fit_percent"] > 85
-    if not (evidence.details["closed_loop"] or (otherwise_good and codes & {"drift", "jitter"})):
-        return True
-    from plantfit.identify.polytopic.balance import slides
-
-    return slides(records)
+    return not (evidence.details["closed_loop"] or (otherwise_good and codes & {"drift", "jitter"}))
 
 
 def _segregating(estimator: str) -> Callable[..., Model]:

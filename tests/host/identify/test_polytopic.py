@@ -10,7 +10,7 @@ from arm_data import PERIOD, counted, exact, free_run_error
 from plantfit.blocks.cost import model_seconds
 from plantfit.emulator.plant import Plant
 from plantfit.emulator.plants import arm, geared_motor
-from plantfit.identify.polytopic import grow
+from plantfit.identify.polytopic import grow, slides
 from plantfit.models.equilibria import linearise
 from plantfit.models.tree import splits
 from plantfit.records.record import Record
@@ -119,7 +119,81 @@ def test_a_dead_zone_and_a_delay_before_an_integrator():
     y = geared_motor().respond(np.append(np.zeros(6), u[:-6]), 5 * PERIOD)
     model = plantfit.fit(Record(u, np.round(y, 3), 5 * PERIOD, info={"motion": "position"}))
     assert (model.states, model.input_lag) == (3, 6)  # The third is the winding's current.
+    assert model.evidence.rmse < 0.0005  # Half a count.
     assert sorted(s.threshold for s in splits(model.tree)) == pytest.approx([-1.2, 1.2], abs=0.02)
+
+
+def test_a_slow_actuator_gets_a_state():
+    def derivative(x, u):
+        return 0.02 * x[1], 0.02 * (x[2] - x[1]), 0.1 * (u - min(max(u, -1.2), 1.2) - x[2])
+
+    u = np.repeat(np.random.default_rng(0).uniform(-8, 8, 100), 40)
+    y = Plant(derivative, (0, 0, 0), step=1).respond(u, 1)
+    model = plantfit.fit(Record(u, np.round(y, 3), 1, info={"motion": "position"}))
+    assert (model.evidence.details["structure"], model.states) == ("mechanical", 3)
+    assert model.evidence.rmse < 0.005
+
+
+@pytest.mark.parametrize("seed", [8, 9, 17])
+def test_the_motors_dead_zone_is_not_taken_for_friction(seed):
+    model = plantfit.fit(plantfit.record(f"emulator:motor?seed={seed}", seed=seed))
+    assert {split.on[-1] for split in splits(model.tree)} == {1}
+    assert model.evidence.rmse < 0.005
+
+
+def test_a_dead_zone_and_friction_are_told_apart():
+    def derivative(x, u):
+        drive = u - min(max(u, -0.3), 0.3)
+        return 0.05 * x[1], 0.05 * (drive - x[1] - 0.2 * np.tanh(30 * x[1]))
+
+    def run(seed):
+        u = signal.lfilter(*signal.butter(3, 0.03), np.random.default_rng(seed).normal(0, 6, 4000))
+        return Record(u, np.round(Plant(derivative, (0, 0), step=0.5).respond(u, 1), 3), 1.0)
+
+    model, fresh = plantfit.fit(run(1)), run(2)
+    assert {split.on for split in splits(model.tree)} == {(0, 1, 0), (0, 0, 1)}
+    assert free_run_error(model, fresh) < 0.02 * fresh.y.std()
+
+
+def slide(seed, wander):
+    """A servo that moves a mass against dry friction and a wandering load. No log says so."""
+    random = np.random.default_rng(seed)
+    path = np.repeat(random.uniform(-1, 1, 20), 400)
+    path = signal.lfilter(np.ones(100) / 100, 1, path - path.mean()).cumsum()
+    load = signal.lfilter([wander / 22], [1, -0.999], random.normal(size=len(path)))
+    dither, rows, position, speed = np.repeat(random.uniform(-0.5, 0.5, 80), 100), [], 0.0, 0.0
+    for wanted, extra, push in zip(path, dither, load, strict=True):
+        u = extra + 0.25 * (wanted - position) - 7 * speed
+        rows.append((u, round(position, 2)))
+        for _ in range(4):
+            speed += (u + push - speed - np.tanh(100 * speed)) / 100 / 4
+            position += speed / 4
+    return Record(*np.array(rows).T, 1.0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wandering_load_stays_out_of_the_model(seed):
+    model, fresh = plantfit.fit(slide(seed, 0.02)), slide(9, 0)
+    assert (model.evidence.details["structure"], model.states) == ("mechanical", 2)
+    assert {split.on for split in splits(model.tree)} == {(0, 1, 0)}
+    speed_errors = np.diff((model.simulate(fresh.u, fresh.y[:50]) - fresh.y)[::50])
+    assert np.sqrt(np.mean(speed_errors**2)) < 0.06 * np.diff(fresh.y[::50]).std()
+
+
+def test_only_a_mass_with_dry_friction_slides():
+    assert slides([slide(0, 0.02)])
+    assert not any(slides([experiment(plant, 1, noise=0.005)]) for plant in PLANTS.values())
+
+
+def test_a_direct_term_is_found_that_the_linear_model_lacks():
+    record = experiment(lambda u: PLANTS["dead zone"](u) + 0.02 * u, 1, noise=0.002)
+    model = grow([record], plantfit.fit(record, "linear", delay=1, order=2))
+    assert pytest.approx(0.02, rel=0.1) == model.D
+
+
+def test_a_search_that_first_finds_a_wild_model_tries_again():
+    record = experiment(lambda u: duffing(u) + 0.02 * u, 1, noise=0.002)
+    assert plantfit.fit(record).evidence.fit_percent > 99
 
 
 def test_an_arm_that_turns_one_way_keeps_its_physical_form():

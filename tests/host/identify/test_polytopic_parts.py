@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from plantfit.identify.polytopic.assembly import assembled
 from plantfit.identify.polytopic.frames import whitened
 from plantfit.identify.polytopic.knots import anchored
+from plantfit.identify.polytopic.priors import surprises
 from plantfit.identify.polytopic.refinement import Fit
 from plantfit.identify.polytopic.segments import Units, cut, unbroken
 from plantfit.identify.polytopic.sketch import (
@@ -51,9 +52,10 @@ def random_fit(seed):
     return Fit(sketch, cut(unbroken([record], 0), 400, UNITS), np.zeros((1, n)))
 
 
-@given(seeds)
-def test_the_gradient_is_that_of_the_loss(seed):
+@given(seeds, st.sampled_from([0, 7]))
+def test_the_gradient_is_that_of_the_loss(seed, stride):
     fit = random_fit(seed)
+    fit = replace(fit, data=replace(fit.data, stride=stride, block=100 * (seed % 2)))
     step = 1e-7 * np.random.default_rng(seed).normal(size=fit.sketch.parameters)
     # The equations have the initial state eliminated, so it moves along with the step.
     follows = fit.normal.start_steps(step) - fit.normal.start_steps(0 * step)
@@ -77,6 +79,12 @@ def test_the_tree_is_the_sketch(seed):
 def test_new_states_and_end_knots_leave_the_output_alone(seed):
     fit = random_fit(seed)
     assert anchored(whitened(fit)).outputs()[0][100:] == pytest.approx(fit.outputs()[0][100:])
+
+
+def test_a_friction_step_beyond_every_knot_surprises_nothing():
+    sketch = random_fit(0).sketch
+    curve = replace(sketch.terms[0], step=1e-3)
+    assert not len(surprises(sketch.swapping(sketch.terms[0], curve))[0])
 
 
 def test_training_and_held_out_outputs_are_apart():

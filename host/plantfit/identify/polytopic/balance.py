@@ -14,6 +14,7 @@ from plantfit.identify.polytopic.segments import Segments, cut, unbroken, units_
 from plantfit.records.record import Record
 
 _WINDOWS = (4, 16, 48)  # In samples: short for a quick plant, and long for a noisy sensor.
+SLIDING_DELAY = _WINDOWS[-1]  # With more delay than this, the forces would not have balanced.
 _FEWEST_ROWS = 50
 _SEGMENT = 2_000
 _ENOUGH = 16_000
@@ -50,7 +51,10 @@ def balances(data: Segments, lag: int) -> Iterator[Balance]:
 def slides(records: Sequence[Record]) -> bool:
     """Whether the output is plainly the position of a mass that dry friction holds back."""
     spans = unbroken(records, 0)
-    if not spans or not all(np.array(units := units_of(spans))[[1, 3]] > 0):
+    if not spans:
+        return False
+    units = units_of(spans)
+    if not (units.u_spread > 0 and units.y_spread > 0):
         return False
     data = cut(spans, _SEGMENT, units).thinned(_ENOUGH)
     return any(each.left < min(_TELLING, each.left_by_spring / 3) for each in balances(data, 0))

@@ -8,7 +8,6 @@ import numpy as np
 
 from plantfit.errors import FitError
 from plantfit.identify.polytopic.assembly import assembled
-from plantfit.identify.polytopic.balance import slides
 from plantfit.identify.polytopic.finishing import evidence, free_run, polished
 from plantfit.identify.polytopic.frames import (
     aligned,
@@ -17,6 +16,7 @@ from plantfit.identify.polytopic.frames import (
     mechanical_frame,
     with_lag,
 )
+from plantfit.identify.polytopic.pruning import without
 from plantfit.identify.polytopic.refinement import Fit, refined, started
 from plantfit.identify.polytopic.search import (
     Search,
@@ -53,11 +53,13 @@ def grow(
     *,
     max_regions: int | None = None,
     tick_budget: float | None = None,
+    sliding: bool = False,
     progress: Callable[[str], None] | None = None,
 ) -> Model:
     """A polytopic model of the records if one is clearly better, or else `linear_model` itself.
 
-    `tick_budget` is the time in seconds that one step of the model may take on a Pico.
+    `tick_budget` is the time in seconds that one step of the model may take on a Pico. `sliding`
+    says that the output is known to be the position of a mass with dry friction.
     """
     max_regions = DEFAULT_MAX_REGIONS if max_regions is None else max_regions
     if max_regions < 1 or (tick_budget is not None and not tick_budget > 0):
@@ -83,7 +85,7 @@ def grow(
     integrates = position or _memory(linear_model) > max(span.samples for span in spans) / 2
     search.progress("Looking for nonlinearity")
     with np.errstate(all="ignore"):
-        moves = position or slides(records)
+        moves = position or sliding
         found = attempt.mechanical() if moves or integrates else None
         if found and moves and free_run(found, whole).fit_percent > _CONVINCING_PERCENT:
             return found
@@ -147,7 +149,7 @@ class _Attempt:
         found = []
         for starts in [[frame] for frame in frames] if few or not frames else [frames]:
             fit = self.search.grown(*starts)
-            if fit.sketch.terms and _clearly_better(fit, [given, *frames]):
+            if fit.sketch.terms and _clearly_better(fit, [given, *frames]) and _needs_terms(fit):
                 found.append(fit)
                 if independent_share(fit) > _ONLY_NOISE:
                     break
@@ -189,6 +191,11 @@ class _Attempt:
 
 def _clearly_better(fit: Fit, rivals: Sequence[Fit]) -> bool:
     return held_out(fit) < _CLEARLY_BETTER * min(map(held_out, rivals))
+
+
+def _needs_terms(fit: Fit) -> bool:
+    """The gain may be from new states alone, such as one that counts the time to mimic a drift."""
+    return _clearly_better(fit, [refined(without(fit, *fit.sketch.terms), 10)])
 
 
 def _memory(model: Model) -> float:

@@ -10,16 +10,22 @@ from plantfit.identify.polytopic.sketch import BULGES, ENTRY, KNOTS, Term
 
 
 def without_terms(fit: Fit) -> Iterator[Fit]:
-    """The fit without each term but the newest, whose best linear part is left behind."""
+    """The fit without each term but the newest, and without that too if it has become straight."""
+    terms = fit.sketch.terms
+    return (without(fit, term) for term in terms if term is not terms[-1] or term.regions == 1)
+
+
+def without(fit: Fit, *terms: Term) -> Fit:
+    """The fit without these terms, whose best linear part is left behind."""
     sketch, n = fit.sketch, fit.sketch.states
     points = np.column_stack([fit.points, np.ones(len(fit.points))])
-    for term in sketch.terms[:-1]:
-        used = sketch.free[n - 1]
+    linear, used = sketch.linear, sketch.free[n - 1]
+    for term in terms:
         row = np.zeros(n + 2)
         row[used] = np.linalg.lstsq(points[:, used], term.value(points))[0]
-        linear = sketch.linear + np.outer(np.append(term.table[ENTRY, :n], 0.0), row)
-        others = tuple(other for other in sketch.terms if other is not term)
-        yield fit.with_sketch(replace(sketch, linear=linear, terms=others))
+        linear = linear + np.outer(np.append(term.table[ENTRY, :n], 0.0), row)
+    others = tuple(other for other in sketch.terms if other not in terms)
+    return fit.with_sketch(replace(sketch, linear=linear, terms=others))
 
 
 def with_plainer_curves(fit: Fit) -> Iterator[Fit]:

@@ -37,18 +37,24 @@ class Search:
     max_regions: int
     affordable: Callable[[Fit], bool]
     progress: Callable[[str], None]
+    near: Fit | None = None  # A linear fit, if every trial must be tame beside it.
 
     def grown(self, *starts: Fit) -> Fit:
-        """The best sketch on a path of growth, from the start whose first step does best."""
+        """The best sketch on a path of growth, from the start whose first step does best.
+
+        A path that leads only to wild models is taken again, through tame ones alone.
+        """
         steps = [(start, self._larger(start)) for start in starts]
         price = parameter_price(starts[0])
         linear, larger = min(steps, key=lambda step: cost(step[1] or step[0], price))
-        best, least, misses = linear, held_out(linear), 0
+        best, least, misses, gained = linear, held_out(linear), 0, False
         for _ in range(_ROUNDS):
             if larger is None:
                 break
             fit = larger
-            if held_out(fit) < (1 - _WORTHWHILE) * least and is_tame(fit, linear):
+            better = held_out(fit) < (1 - _WORTHWHILE) * least
+            gained |= held_out(fit) < (1 - _AMPLE) * least
+            if better and is_tame(fit, linear, best):
                 sharp = with_sharp_friction(fit)
                 if sharp and sharp.sketch.regions <= self.max_regions and self.affordable(sharp):
                     fit = refined(sharp, 15)
@@ -58,6 +64,8 @@ class Search:
             elif (misses := misses + 1) == _PATIENCE:
                 break
             larger = self._larger(fit)
+        if best is linear and gained and self.near is None:
+            return replace(self, near=linear).grown(linear)
         return self._smoothed(best)
 
     def _smoothed(self, fit: Fit) -> Fit:
@@ -87,13 +95,11 @@ class Search:
             new_gate = _gates(trial) > _gates(fit)
             return cost(fit, price) - cost(trial, price) - 0.15 * new_gate
 
-        if not trials:
+        winners = (aligned(refined(t, 30)) for t in sorted(trials, key=appeal, reverse=True))
+        if (winner := next(filter(self._allowed, winners), None)) is None:
             return None
-        winner = aligned(refined(max(trials, key=appeal), 30))
         # A first term need only be a start: whether it beats a linear model is settled later.
         promising = not fit.sketch.terms and winner.loss < (1 - _AMPLE / 2) * fit.loss
-        if _hides_a_load(winner):
-            return None
         return _pruned(winner) if promising or appeal(winner) > _WORTHWHILE else None
 
     def _other_structures(self, fit: Fit) -> list[Fit]:
@@ -117,10 +123,11 @@ class Search:
         for trial in [] if fit.sketch.mechanical else sorted(new, key=lambda t: t.loss)[:2]:
             finer = _best(proposals.finer_curves(anchored(trial), self.max_regions), 1)
             trials += [refined(other, 5, 0.01) for other in finer]
-        return [trial for trial in trials if trial.loss < fit.loss and self._allowed(trial)]
+        return [trial for trial in trials if trial.loss < fit.loss and self.affordable(trial)]
 
     def _allowed(self, fit: Fit) -> bool:
-        return not _hides_a_load(fit) and self.affordable(fit)
+        tame = self.near is None or is_tame(fit, self.near, self.near)
+        return tame and not _hides_a_load(fit)
 
 
 def independent_share(fit: Fit) -> float:
@@ -141,9 +148,11 @@ def cost(fit: Fit, price: float) -> float:
     sketch, n = fit.sketch, fit.sketch.states
     # Some parameters only change the states' coordinates.
     freedom = sketch.parameters - (n + 1) * (n - 2 * sketch.mechanical)
-    size = price * (freedom + _STATE_PRICE * n) + 0.04 * math.log2(sketch.regions)
+    size = price * freedom + 0.04 * math.log2(sketch.regions)
     if sketch.mechanical:  # Each further state or term burdens the controller built on it.
         size += 0.4 * (n + max(len(sketch.terms), 1) - 3)
+    else:
+        size += price * _STATE_PRICE * n
     return math.log(fit.loss + _EXACT / 10) + size
 
 

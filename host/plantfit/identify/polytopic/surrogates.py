@@ -18,11 +18,15 @@ _SHUFFLES = ((1, True), (3, False), (5, True), (7, False))
 _SPARSE = 4
 
 
-def is_tame(fit: Fit, linear: Fit) -> bool:
-    """Does it stay near the linear fit on unseen and shuffled inputs, and finite on larger ones?"""
+def is_tame(fit: Fit, linear: Fit, rival: Fit) -> bool:
+    """Is it about as near the linear fit on unseen and on shuffled inputs as in training?
+
+    On larger inputs it must stay finite, if `rival`, the best fit so far, does.
+    """
     if fit.sketch.mechanical:  # Its position drifts apart in any case, and nothing depends on it.
         return True
-    if not all(np.isfinite(louder.loss) for louder in _on_surrogates(fit, _LOUDER)):
+    # Even a model that runs away beyond its data is better than none, so the first is let off.
+    if rival.sketch.terms and not _withstands(fit) and _withstands(rival):
         return False
     if replace(linear, data=linear.data.other_part).loss > _NO_GUIDE:
         linear = linear.with_sketch(replace(linear.sketch, linear=0 * linear.sketch.linear))
@@ -34,6 +38,10 @@ def is_tame(fit: Fit, linear: Fit) -> bool:
         np.isfinite(one.loss) and np.sqrt(np.mean((_outputs(one) - _outputs(other)) ** 2)) < allowed
         for one, other in pairs
     )
+
+
+def _withstands(fit: Fit) -> bool:
+    return all(np.isfinite(louder.loss) for louder in _on_surrogates(fit, _LOUDER))
 
 
 def agreeing(fit: Fit, peers: Sequence[Fit], trust: Sequence[float]) -> Fit:
