@@ -86,7 +86,7 @@ def grow(
     search.progress("Looking for nonlinearity")
     with np.errstate(all="ignore"):
         moves = position or sliding
-        found = attempt.mechanical() if moves or integrates else None
+        found = attempt.mechanical(sliding) if moves or integrates else None
         if found and moves and free_run(found, whole).fit_percent > _CONVINCING_PERCENT:
             return found
         general = attempt.general(integrates)
@@ -105,7 +105,7 @@ class _Attempt:
     whole: Segments
     search: Search
 
-    def mechanical(self) -> Model | None:
+    def mechanical(self, sliding: bool) -> Model | None:
         """In short segments, because an integrator remembers every disturbance."""
         length = max(min(_MECHANICAL_SEGMENT, self.whole.samples // 4), _TOO_FEW // 4)
         training = self._training(self._cut(length))
@@ -125,7 +125,7 @@ class _Attempt:
         finals = self._polished(best, [self._cut(length), lasting])
         model = self._chosen(finals, best, longer, lasting)
         # From closed-loop data a linear model can learn the controller, which holds only briefly.
-        lasts = self.error(model) < self.error(self.linear_model) / 4
+        lasts = self.error(model) < self.error(self.linear_model) / (1 if sliding else 4)
         runs = longer.thinned(_SEARCHED)
         own, linear = (free_run(each, runs).rmse ** 2 for each in (model, self.linear_model))
         return model if lasts or own < _CLEARLY_BETTER * linear else None
