@@ -10,9 +10,13 @@ from plantfit.identify.polytopic.sketch import BULGES, ENTRY, KNOTS, Term
 
 
 def without_terms(fit: Fit) -> Iterator[Fit]:
-    """The fit without each term but the newest, and without that too if it has become straight."""
+    """The fit without each term but the newest.
+
+    In a mechanical fit that may go too: its gain is often only that friction had more steps.
+    """
     terms = fit.sketch.terms
-    return (without(fit, term) for term in terms if term is not terms[-1] or term.regions == 1)
+    spare = terms if fit.sketch.mechanical and len(terms) > 1 else terms[:-1]
+    return (without(fit, term) for term in spare)
 
 
 def without(fit: Fit, *terms: Term) -> Fit:
