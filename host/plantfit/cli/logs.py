@@ -47,7 +47,7 @@ def log_options(function: Callable[..., Outcome]) -> Callable[..., Outcome]:
 
 
 def refuse_to_overwrite(target: Path, sources: Sequence[Path]) -> None:
-    if any(target.resolve() == source.resolve() for source in sources):
+    if target.exists() and any(source.exists() and target.samefile(source) for source in sources):
         raise PlantfitError(f"{target} is one of the files being read. Give -o another name.")
 
 

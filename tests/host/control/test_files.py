@@ -59,7 +59,7 @@ def test_the_command_writes_a_controller_and_its_table():
     [
         (["--settling", "2s"], "is reachable"),
         (["--reference", "1/(s+1)"], "coefficients"),
-        (["-o", "oven.json"], "the model itself"),
+        (["-o", "oven.json"], "oven.json is one of the files being read"),
     ],
 )
 def test_the_command_refuses_and_writes_nothing(arguments, cause):

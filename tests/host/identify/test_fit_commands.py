@@ -54,6 +54,12 @@ def test_mistakes_name_their_cause(line, cause):
     assert cause in run(line, 1)["error"]
 
 
+def test_a_log_is_safe_under_another_name_for_it(tmp_path):
+    log("one.csv")
+    (tmp_path / "same.csv").hardlink_to("one.csv")
+    assert "being read" in run("fit one.csv --period 1 -o same.csv", 1)["error"]
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_diverging_model_is_scored_without_warnings():
     log("one.csv")

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from plantfit.cli.common import FILE, TIME, Outcome, command
+from plantfit.cli.logs import refuse_to_overwrite
 
 
 def _coefficients(_: click.Context, __: click.Parameter, text: str | None) -> Any:
@@ -46,10 +47,11 @@ def design(model: Path, out: Path | None, **options: Any) -> Outcome:
     loaded = plantfit.load(model)
     out = out or model.with_name(f"{model.stem}-controller.json")
     out = out.with_suffix(".json") if out.suffix.lower() == ".table" else out
-    if out.exists() and out.samefile(model):
-        raise plantfit.PlantfitError(f"{out} is the model itself. Give -o another name.")
+    table_file = out.with_suffix(".table")
+    for target in (out, table_file):
+        refuse_to_overwrite(target, [model])
     controller = plantfit.design(loaded, **options)
-    table, table_file = plantfit.compile_table(controller), out.with_suffix(".table")
+    table = plantfit.compile_table(controller)
     controller.save(out)
     table.save(table_file)
     cost = f"{table.size:,} bytes, about {table.step_seconds * 1e6:.0f} us a step on a Pico"
