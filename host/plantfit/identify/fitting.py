@@ -126,10 +126,9 @@ def _auto(
     if max_regions != 1:
         from plantfit.identify.polytopic import SLIDING_DELAY, grow, slides
 
-        if sliding := slides(records):  # The linear model is then only a yardstick: keep it quick.
-            choices = replace(
-                choices, orders=choices.orders[:3], delays=choices.delays[:SLIDING_DELAY]
-            )
+        sliding = integrator is not False and slides(records)
+    if sliding:  # The linear model is then only a yardstick: keep it quick.
+        choices = replace(choices, orders=choices.orders[:3], delays=choices.delays[:SLIDING_DELAY])
     linear, unclipped = fit_linear(records, choices, closed_loop)
     linear = with_ranges(linear, records, rescale=True)
     linear = replace(

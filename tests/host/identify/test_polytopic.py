@@ -180,8 +180,17 @@ def test_a_wandering_load_stays_out_of_the_model(seed):
     assert np.sqrt(np.mean(speed_errors**2)) < 0.06 * np.diff(fresh.y[::50]).std()
 
 
+def test_a_position_that_is_read_every_third_sample():
+    record = counted(exact())
+    sparse = replace(record, y=np.where(np.arange(len(record)) % 3, np.nan, record.y))
+    model = grow([sparse], fitted("arm")[1])
+    assert free_run_error(model, exact(seed=2)) < 0.02
+
+
 def test_only_a_mass_with_dry_friction_slides():
-    assert slides([slide(0, 0.02)])
+    record = slide(0, 0.02)
+    assert slides([record])
+    assert not slides([replace(record, y=np.where(np.arange(8000) % 200, np.nan, record.y))])
     assert not any(slides([experiment(plant, 1, noise=0.005)]) for plant in PLANTS.values())
 
 

@@ -87,6 +87,11 @@ def test_a_friction_step_beyond_every_knot_surprises_nothing():
     assert not len(surprises(sketch.swapping(sketch.terms[0], curve))[0])
 
 
+def test_changes_reach_back_over_missing_outputs():
+    y = np.array([1, 2, np.nan, 8, 16, np.nan, 64])
+    assert replace(random_fit(0).data, stride=2).changes(y, y).tolist() == [1, 2, 6, 14, 48]
+
+
 def test_training_and_held_out_outputs_are_apart():
     data = replace(random_fit(0).data, block=100)
     training, held_out = (np.isfinite(part.outputs[0]) for part in (data, data.other_part))

@@ -56,8 +56,9 @@ def slides(records: Sequence[Record]) -> bool:
     units = units_of(spans)
     if not (units.u_spread > 0 and units.y_spread > 0):
         return False
-    data = cut(spans, _SEGMENT, units).thinned(_ENOUGH)
-    return any(each.left < min(_TELLING, each.left_by_spring / 3) for each in balances(data, 0))
+    data = cut(spans, _SEGMENT, units)
+    found = balances(data.thinned(_ENOUGH), 0) if data else ()
+    return any(each.left < min(_TELLING, each.left_by_spring / 3) for each in found)
 
 
 def _regressed(rows: Floats, further: Floats) -> tuple[list[float], float]:

@@ -53,7 +53,8 @@ def free_run(model: Model, data: Segments, scored: Segments | None = None) -> ho
         first = max(span.known, span.first - model.input_lag)
         u, y = span.record.u[first : span.end], span.record.y[first : min(warm, span.end)]
         runs.append(model.simulate(u, y)[-span.samples :])
-    return holdout.score_of(*(np.concatenate([*map(data.changes, x)]) for x in (measured, runs)))
+    both = (np.concatenate([*map(data.changes, each, measured)]) for each in (measured, runs))
+    return holdout.score_of(*both)
 
 
 def evidence(best: Fit, runs: Segments, linear_model: Model) -> Evidence:

@@ -93,10 +93,9 @@ class Fit:
             loss = run_segment(*model, v, y, points, jacobian, work)
             run, rows = points[: len(v) + 1], jacobian[: len(v)]
             if self.data.stride and np.isfinite(loss):
-                changes = self.data.changes(y - run[:-1] @ sketch.linear[-1])
-                known = np.isfinite(changes)
-                loss = float(changes[known] @ changes[known])
-                rows = self.data.changes(rows) * known[: len(rows), None]
+                changes = self.data.changes(y - run[:-1] @ sketch.linear[-1], y)
+                loss = float(changes @ changes)
+                rows = self.data.changes(rows, y) if derive else rows
             yield loss, run, rows
 
 

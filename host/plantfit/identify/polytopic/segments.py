@@ -99,10 +99,16 @@ class Segments:
         late = np.arange(span.samples) * blocks % span.samples >= 0.75 * span.samples
         return late if self.held_out else ~late
 
-    def changes(self, rows: Floats) -> Floats:
-        """The first rows count as they are, which ties a run to where it began."""
-        stride = self.stride or len(rows)
-        return np.concatenate([rows[:stride], rows[stride:] - rows[:-stride]])
+    def changes(self, rows: Floats, y: Floats) -> Floats:
+        """The rows where `y` was measured, each less the last such row a stride or more before.
+
+        The first count as they are, which ties a run to where it began.
+        """
+        known = np.flatnonzero(np.isfinite(y))
+        earlier = np.searchsorted(known, known - (self.stride or len(y)), side="right")
+        changes: Floats = rows[known]
+        changes[earlier > 0] -= rows[known[earlier[earlier > 0] - 1]]
+        return changes
 
     def thinned(self, samples: int, at_least: int = 4) -> "Segments":
         """About that many samples' worth, spread evenly, with the extremes of both signals."""
