@@ -19,6 +19,7 @@ from plantfit.identify.polytopic.frames import (
 from plantfit.identify.polytopic.pruning import without
 from plantfit.identify.polytopic.refinement import Fit, refined, started
 from plantfit.identify.polytopic.search import (
+    ONLY_NOISE,
     Search,
     cost,
     held_out,
@@ -44,7 +45,6 @@ _CLEARLY_BETTER = 0.6  # A ratio of held-out mean squared errors.
 _NEARLY = 1.5
 _CLUELESS = 0.7  # A share of the output's variance.
 _CONVINCING_PERCENT = 80
-_ONLY_NOISE = 0.5
 
 
 def grow(
@@ -151,7 +151,7 @@ class _Attempt:
             fit = self.search.grown(*starts)
             if fit.sketch.terms and _clearly_better(fit, [given, *frames]) and _needs_terms(fit):
                 found.append(fit)
-                if independent_share(fit) > _ONLY_NOISE:
+                if independent_share(fit) > ONLY_NOISE:
                     break
         if not found:
             return None

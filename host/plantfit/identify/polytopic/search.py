@@ -16,6 +16,8 @@ from plantfit.identify.polytopic.smoothing import with_smooth_curve
 from plantfit.identify.polytopic.surrogates import is_tame
 from plantfit.identify.statistics import correlation_time
 
+ONLY_NOISE = 0.5  # The independent share of errors that are mostly white.
+
 _ROUNDS = 20
 _PATIENCE = 2
 # Shares of the loss: what a step must gain, and what makes it not worth looking for a better one.
@@ -86,6 +88,8 @@ class Search:
         if fit.sketch.mechanical or not any(t.loss < (1 - _AMPLE) * fit.loss for t in trials):
             trials += self._tried(fit, self._other_structures(fit))
 
+        if fit.sketch.mechanical:  # Only the best trial shows whether there is a load.
+            price = parameter_price(min([fit, *trials], key=lambda trial: trial.loss))
         # A state added first would mimic the nonlinearity, and never be taken back.
         if any(trial.sketch.terms and trial.loss < fit.loss / 2 for trial in trials):
             trials = [trial for trial in trials if trial.sketch.terms]
@@ -138,9 +142,10 @@ def independent_share(fit: Fit) -> float:
 
 def parameter_price(fit: Fit) -> float:
     """The share of the loss that a parameter must remove: more, the fewer independent errors."""
-    if fit.sketch.mechanical:  # A load spoils a segment whole, so each is worth about two.
+    share = independent_share(fit)
+    if fit.sketch.mechanical and share < ONLY_NOISE:  # A load spoils a segment whole.
         return min(3 / len(fit.data), 0.1)
-    return min(max(6 / (independent_share(fit) * fit.data.samples), 0.002), 0.03)
+    return min(max(6 / (share * fit.data.samples), 0.002), 0.03)
 
 
 def cost(fit: Fit, price: float) -> float:
