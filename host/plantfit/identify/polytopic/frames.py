@@ -66,7 +66,13 @@ def aligned(fit: Fit) -> Fit:
     lead = sketch.linear[-1, 1] / sketch.linear[0, 1]  # Half a sample, with no fraction of delay.
     shift = max(math.floor(0.9 - lead), -sketch.lag) if abs(lead) < _MOST_LEAD else 0
     traded = refined(with_lag(fit, sketch.lag + shift, lead + shift), 10) if shift else fit
-    return traded if traded.loss < 1.2 * fit.loss else fit
+    fit = traded if traded.loss < 1.2 * fit.loss else fit
+    while fit.sketch.states > 2 and fit.sketch.lag:  # Delay may have stood in for an actuator.
+        sooner = refined(with_lag(fit, fit.sketch.lag - 1), 10)
+        if not sooner.loss < fit.loss:
+            break
+        fit = sooner
+    return fit
 
 
 def with_free_lead(fit: Fit) -> Fit:
