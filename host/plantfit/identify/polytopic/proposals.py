@@ -45,8 +45,8 @@ def finer_curves(fit: Fit, max_regions: int) -> Iterator[Proposal]:
 def new_terms(fit: Fit, max_regions: int, count: int) -> Iterator[Proposal]:
     """The `count` most promising new curves, and the most promising gate."""
     sketch, n = fit.sketch, fit.sketch.states
-    room = max_regions // sketch.regions
-    if room < 2 or len(sketch.terms) >= _MOST_TERMS:
+    room = _room(sketch, max_regions)
+    if room < 2:
         return
     places = [(fit, on, learnt) for on, learnt in _signals(fit)]
     if not sketch.mechanical and n < _MOST_STATES:
@@ -78,8 +78,8 @@ def new_terms(fit: Fit, max_regions: int, count: int) -> Iterator[Proposal]:
 def friction(fit: Fit, max_regions: int) -> Iterator[Fit]:
     """An odd curve on what may be a velocity: a step at standstill, then drag."""
     sketch, n = fit.sketch, fit.sketch.states
-    room = max_regions // sketch.regions
-    if room < 3 or len(sketch.terms) >= _MOST_TERMS or any(t.odd or t.step for t in sketch.terms):
+    room = _room(sketch, max_regions)
+    if room < 3 or any(t.odd or t.step for t in sketch.terms):
         return
     if sketch.mechanical:
         places = [] if _has_curve(sketch, 1) else [(np.eye(n + 2)[1], np.eye(n)[1])]
@@ -122,13 +122,7 @@ def _balanced(fit: Fit, curve: Term) -> Iterator[Fit]:
 def dead_zones(fit: Fit, max_regions: int) -> Iterator[Fit]:
     """A narrow and a wide flat about zero input: knots placed by predicted gain often miss it."""
     sketch, n = fit.sketch, fit.sketch.states
-    room = max_regions // sketch.regions
-    if (
-        not sketch.mechanical
-        or room < 3
-        or len(sketch.terms) >= _MOST_TERMS
-        or _has_curve(sketch, n)
-    ):
+    if not sketch.mechanical or _room(sketch, max_regions) < 3 or _has_curve(sketch, n):
         return
     v, zero = fit.points[:, n], -fit.data.units.u_centre / fit.data.units.u_spread
     reach = min(v.max() - zero, zero - v.min())
@@ -137,6 +131,11 @@ def dead_zones(fit: Fit, max_regions: int) -> Iterator[Fit]:
         curve = flat_curve(np.eye(n + 1)[n], knots)
         entry = sketch.linear[:n, n] / np.linalg.norm(sketch.linear[:n, n])
         yield fit.with_sketch(sketch.plus(curve.setting(ENTRY, entry, np.arange(n) > 0)))
+
+
+def _room(sketch: Sketch, max_regions: int) -> int:
+    """How many regions one more term may have."""
+    return max_regions // sketch.regions if len(sketch.terms) < _MOST_TERMS else 0
 
 
 def _has_curve(sketch: Sketch, signal: int) -> bool:

@@ -53,10 +53,9 @@ class Search:
         for _ in range(_ROUNDS):
             if larger is None:
                 break
-            fit = larger
-            better = held_out(fit) < (1 - _WORTHWHILE) * least
-            gained |= held_out(fit) < (1 - _AMPLE) * least
-            if better and is_tame(fit, linear, best):
+            fit, unseen = larger, held_out(larger)
+            gained |= unseen < (1 - _AMPLE) * least
+            if unseen < (1 - _WORTHWHILE) * least and is_tame(fit, linear, best):
                 sharp = with_sharp_friction(fit)
                 if sharp and sharp.sketch.regions <= self.max_regions and self.affordable(sharp):
                     fit = refined(sharp, 15)
@@ -83,13 +82,13 @@ class Search:
         if not _EXACT < fit.loss < math.inf:
             return None
         fit = anchored(whitened(fit))
-        price = parameter_price(fit)
         trials = self._tried(fit, _best(proposals.finer_curves(fit, self.max_regions), 1))
         if fit.sketch.mechanical or not any(t.loss < (1 - _AMPLE) * fit.loss for t in trials):
             trials += self._tried(fit, self._other_structures(fit))
 
-        if fit.sketch.mechanical:  # Only the best trial shows whether there is a load.
-            price = parameter_price(min([fit, *trials], key=lambda trial: trial.loss))
+        # On a mechanical plant, only the best trial shows whether there is a load.
+        closest = min([fit, *trials], key=lambda trial: trial.loss)
+        price = parameter_price(closest if fit.sketch.mechanical else fit)
         # A state added first would mimic the nonlinearity, and never be taken back.
         if any(trial.sketch.terms and trial.loss < fit.loss / 2 for trial in trials):
             trials = [trial for trial in trials if trial.sketch.terms]
