@@ -1,55 +1,74 @@
-"""Inertia and dry friction, by least squares on the balance of forces.
+"""Inertia, friction and a dead zone, by least squares on the balance of forces.
 
 A linear model takes dry friction for heavy damping or for a spring, and a search from there finds a
-dead zone in the input instead. This estimate is rough, but it has no false minima.
+dead zone in the input instead. This estimate has no false minima. A wandering load, which position
+remembers for good, averages out of it.
 """
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from plantfit.arrays import Floats
+from plantfit.identify.polytopic.motion import WINDOWS, Motion, motions
 from plantfit.identify.polytopic.segments import Segments, cut, unbroken, units_of
+from plantfit.identify.statistics import solved
 from plantfit.records.record import Record
 
-_WINDOWS = (4, 16, 48)  # In samples: short for a quick plant, and long for a noisy sensor.
-SLIDING_DELAY = _WINDOWS[-1]  # With more delay than this, the forces would not have balanced.
-_FEWEST_ROWS = 50
+SLIDING_DELAY = WINDOWS[-1]  # With more delay than this, the forces would not have balanced.
+
 _SEGMENT = 2_000
 _ENOUGH = 16_000
-_MOVING = 0.2  # As a share of the usual speed. Below it, friction may hold the plant still.
-_TELLING = 0.1  # The share of the acceleration's variance that may be left.
+_WIDEST_DEAD_ZONE = 0.7  # As a share of the input's reach.
+_WORTH_A_DEAD_ZONE = 0.7  # The share of the error that may be left with one.
+# Shares of the forces' variance that are left.
+_TELLING = 0.1
+_HOPELESS = 0.5
+
+
+class Forces(NamedTuple):
+    """With e the input `delay` samples ago, past a `dead` zone, a sample changes the speed s by
+
+    gain e + offset + drag s + dry sign(s) + lopsided |s| + bend s |s|
+    """
+
+    delay: float
+    dead: float
+    top_speed: float
+    gain: float
+    offset: float
+    drag: float
+    dry: float = 0.0
+    lopsided: float = 0.0
+    bend: float = 0.0
+
+    @property
+    def damped(self) -> bool:
+        """Whether friction still rises with speed at the top speed, both ways."""
+        return self.drag + abs(self.lopsided) + 2 * self.bend * self.top_speed < 0
 
 
 class Balance(NamedTuple):
-    """A sample's change of speed is drag * speed + gain * input + offset + dry * sign(speed).
+    """`left` is the share of the forces' variance that does not balance.
 
-    `left` is the share of its variance that this leaves, and `left_by_spring` the same with the
-    position in place of the sign.
+    It is `telling` if that is small, a linear model with a spring does much worse, and a spring
+    would not help here.
     """
 
-    drag: float
-    gain: float
-    offset: float
-    dry: float
+    forces: Forces
     left: float
-    left_by_spring: float
+    telling: bool
 
 
 def balances(data: Segments, lag: int) -> Iterator[Balance]:
-    """One for each window in which the plant moves both ways, and friction opposes it."""
-    for window in _WINDOWS:
-        rows = _rows(data, lag, window)
-        if min(np.sum(rows[:, 0] > 0), np.sum(rows[:, 0] < 0)) < _FEWEST_ROWS:
-            continue
-        (drag, gain, offset, dry), left = _regressed(rows, np.sign(rows[:, 0]))
-        if dry < 0:
-            yield Balance(drag, gain, offset, dry, left, _regressed(rows, rows[:, 3])[1])
+    """One for each window in which the plant moves both ways. The delay is sought near `lag`."""
+    return map(_balance, motions(data, lag))
 
 
 def slides(records: Sequence[Record]) -> bool:
-    """Whether the output is plainly the position of a mass that dry friction holds back."""
+    """Whether the output is plainly the position of a mass, with dry friction or a dead zone."""
     spans = unbroken(records, 0)
     if not spans:
         return False
@@ -57,29 +76,57 @@ def slides(records: Sequence[Record]) -> bool:
     if not (units.u_spread > 0 and units.y_spread > 0):
         return False
     data = cut(spans, _SEGMENT, units)
-    found = balances(data.thinned(_ENOUGH), 0) if data else ()
-    return any(each.left < min(_TELLING, each.left_by_spring / 3) for each in found)
+    return bool(data) and any(each.telling for each in balances(data.thinned(_ENOUGH), 0))
 
 
-def _regressed(rows: Floats, further: Floats) -> tuple[list[float], float]:
-    columns, change = np.column_stack([rows[:, :3], further]), rows[:, -1]
-    weights = np.linalg.lstsq(columns, change)[0]
-    return weights.tolist(), float(np.var(change - columns @ weights) / (change.var() or 1.0))
+def _balance(motion: Motion) -> Balance:
+    top = float(np.abs(motion.speed).max())
+    s = motion.speed / top
+    shapes = np.column_stack([np.ones(len(s)), s, np.sign(s), abs(s), s * abs(s)])
+    scales = top ** np.array([0, 1, 0, 1, 2])
+    dead = _dead_zone(motion, shapes)
+    drive = motion.drive(dead)
+    # The last shapes are dropped until what remains is friction that opposes the motion.
+    for count in (5, 4, 3, 2):
+        found = _regressed(motion, drive, shapes[:, :count])
+        gain, later = found.weights[:2].tolist()
+        terms = (found.weights[2:] / scales[:count]).tolist()
+        forces = Forces(motion.lag + later / (gain or 1.0), dead, top, gain, *terms)
+        if forces.dry < 0 and (forces.damped or count == 3):
+            break
+    linear = _regressed(motion, motion.drive(0.0), shapes[:, :2], motion.position)
+    sprung = _regressed(motion, drive, shapes[:, :count], motion.position)
+    telling = found.left < _TELLING and found.error < min(linear.error / 3, 2 * sprung.error)
+    return Balance(forces, found.left, telling and abs(forces.delay - motion.lag) < motion.window)
 
 
-def _rows(data: Segments, lag: int, window: int) -> Floats:
-    """Speed, input, 1, position and acceleration under a triangular window, in one-way motion."""
-    weights = (window - np.abs(np.arange(-window, window + 1))) / window**2
-    parts = [np.zeros((0, 5))]
-    for v, y in zip(data.inputs(lag), data.outputs, strict=True):
-        if len(y) > 4 * window:
-            strides = (y[window:] - y[:-window]) / window
-            change = (strides[window:] - strides[:-window]) / window
-            signals = np.gradient(y), (v + np.append(v[0], v[:-1])) / 2, np.ones(len(y)), y
-            parts.append(np.array([*(np.convolve(x, weights, "valid") for x in signals), change]).T)
-    rows = np.vstack(parts)
-    rows = rows[np.isfinite(rows).all(axis=1)]
-    speed = np.abs(rows[:, 0])
-    usual = np.linalg.norm(speed) / np.sqrt(len(speed) or 1)
-    moving: Floats = rows[speed > np.maximum(_MOVING * usual, window * np.abs(rows[:, -1]))]
-    return moving
+class _Regression(NamedTuple):
+    weights: Floats
+    error: float
+    left: float
+
+
+def _regressed(motion: Motion, *columns: Floats) -> _Regression:
+    """The acceleration on the columns, of which the first is the input."""
+    matrix, acceleration = np.column_stack(columns), motion.acceleration
+    weights = solved(matrix.T @ matrix, (matrix.T @ acceleration)[:, None])[:, 0]
+    error = float(np.var(acceleration - matrix @ weights))
+    # At a steady speed the forces are large, though they cancel.
+    largest = max(acceleration.var(), (weights[0] * matrix[:, 0]).var())
+    return _Regression(weights, error, float(error / (largest or 1.0)))
+
+
+def _dead_zone(motion: Motion, shapes: Floats) -> float:
+    """How far to each side of zero the input does nothing."""
+
+    def error(dead: float) -> float:
+        return _regressed(motion, motion.drive(dead), shapes).error
+
+    without = _regressed(motion, motion.drive(0.0), shapes)
+    widest = _WIDEST_DEAD_ZONE * min(motion.u.max(), -motion.u.min())
+    if widest <= 0 or without.left > _HOPELESS:
+        return 0.0
+    step = widest / 7
+    near = min(step * np.arange(1, 7), key=error)
+    best = minimize_scalar(error, bounds=(near - step, near + step), options={"xatol": step / 50})
+    return float(best.x) if best.fun < _WORTH_A_DEAD_ZONE * without.error else 0.0

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from plantfit.identify.polytopic.frames import (
     mechanical_frame,
     with_lag,
 )
+from plantfit.identify.polytopic.plain import plain_fit
 from plantfit.identify.polytopic.pruning import without
 from plantfit.identify.polytopic.refinement import Fit, refined, started
 from plantfit.identify.polytopic.search import (
@@ -45,6 +47,7 @@ _CLEARLY_BETTER = 0.6  # A ratio of held-out mean squared errors.
 _NEARLY = 1.5
 _CLUELESS = 0.7  # A share of the output's variance.
 _CONVINCING_PERCENT = 80
+_LOADED = 0.1  # The independent share of errors that a load leaves.
 
 
 def grow(
@@ -59,7 +62,7 @@ def grow(
     """A polytopic model of the records if one is clearly better, or else `linear_model` itself.
 
     `tick_budget` is the time in seconds that one step of the model may take on a Pico. `sliding`
-    says that the output is known to be the position of a mass with dry friction.
+    says that the output is known to be the position of a mass.
     """
     max_regions = DEFAULT_MAX_REGIONS if max_regions is None else max_regions
     if max_regions < 1 or (tick_budget is not None and not tick_budget > 0):
@@ -87,8 +90,10 @@ def grow(
     with np.errstate(all="ignore"):
         moves = position or sliding
         found = attempt.mechanical(sliding) if moves or integrates else None
-        if found and moves and free_run(found, whole).fit_percent > _CONVINCING_PERCENT:
-            return found
+        if found and moves:
+            percent = max(free_run(found, data).fit_percent for data in (whole, attempt.lasting))
+            if percent > _CONVINCING_PERCENT:
+                return found
         general = attempt.general(integrates)
         # Position and velocity as states are worth some error: controllers are built on them.
         if found and not (general and attempt.error(general) < attempt.error(found) / 3):
@@ -107,7 +112,7 @@ class _Attempt:
 
     def mechanical(self, sliding: bool) -> Model | None:
         """In short segments, because an integrator remembers every disturbance."""
-        length = max(min(_MECHANICAL_SEGMENT, self.whole.samples // 4), _TOO_FEW // 4)
+        length = self._short
         training = self._training(self._cut(length))
         # A linear model mistakes friction for delay, so its delay is only a second guess.
         frame = mechanical_frame(training)
@@ -117,17 +122,19 @@ class _Attempt:
             rivals.append(refined(with_lag(frame, lag), 10))
             delayed = aligned(refined(with_lag(best, lag), 10))
             best = self.search.grown(delayed) if _clearly_better(delayed, [best]) else best
-        uncut = started(best.sketch, training)
-        if not (best.sketch.terms and _clearly_better(uncut, rivals)):
+        uncut, longer, models = started(best.sketch, training), self._cut(4 * length), []
+        if best.sketch.terms and _clearly_better(uncut, rivals):
+            finals = self._polished(best, [self._cut(length), self.lasting])
+            models.append(self._chosen(finals, best, longer, self.lasting))
+        if independent_share(uncut) < _LOADED and (plain := self._plain(uncut, longer)):
+            bar = self.speed_error(plain) / 2
+            models = [*(model for model in models if self.speed_error(model) < bar), plain]
+        if not models:
             return None
-        # An error of position stays for good, so a long run is judged by its errors of speed.
-        lasting, longer = replace(self.whole, stride=length // 5), self._cut(4 * length)
-        finals = self._polished(best, [self._cut(length), lasting])
-        model = self._chosen(finals, best, longer, lasting)
         # From closed-loop data a linear model can learn the controller, which holds only briefly.
+        model = models[0]
         lasts = self.error(model) < self.error(self.linear_model) / (1 if sliding else 4)
-        runs = longer.thinned(_SEARCHED)
-        own, linear = (free_run(each, runs).rmse ** 2 for each in (model, self.linear_model))
+        own, linear = (self.speed_error(each) ** 2 for each in (model, self.linear_model))
         return model if lasts or own < _CLEARLY_BETTER * linear else None
 
     def general(self, integrates: bool) -> Model | None:
@@ -169,6 +176,27 @@ class _Attempt:
 
     def error(self, model: Model) -> float:
         return free_run(model, self.whole).rmse
+
+    def speed_error(self, model: Model) -> float:
+        return free_run(model, self.lasting).rmse
+
+    @cached_property
+    def lasting(self) -> Segments:
+        """An error of position stays for good, so a long run is judged by its errors of speed."""
+        return replace(self.whole, stride=self._short // 5)
+
+    @property
+    def _short(self) -> int:
+        return max(min(_MECHANICAL_SEGMENT, self.whole.samples // 4), _TOO_FEW // 4)
+
+    def _plain(self, grown: Fit, runs: Segments) -> Model | None:
+        """Fitted to all the data, and scored as it was without the held-out outputs."""
+        scored = plain_fit(grown.sketch, grown.data, grown.data)
+        everywhere = self._cut(self._short).thinned(_POLISHED)
+        final = scored and plain_fit(scored.sketch, self.whole, everywhere)
+        if not (scored and final and self.search.has_room_for(final)):
+            return None
+        return self._chosen([final], scored, runs, self.lasting)
 
     def _cut(self, length: int) -> Segments:
         return cut(self.spans, length, self.whole.units) or self.whole

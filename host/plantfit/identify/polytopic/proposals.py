@@ -107,15 +107,18 @@ def friction(fit: Fit, max_regions: int) -> Iterator[Fit]:
 def _balanced(fit: Fit, curve: Term) -> Iterator[Fit]:
     """The fit with this friction curve, and with its forces from least squares."""
     unit, reach = fit.sketch.linear[0, 1], curve.knots[-1]
-    for found in balances(fit.data, fit.sketch.lag):
+    zero = -fit.data.units.u_centre / fit.data.units.u_spread
+    for found, _, _ in balances(fit.data, fit.sketch.lag):
         step = -found.dry / unit
         width = max(curve.knots[1], 1.05 * step)
-        if width < reach / 4:
+        if step and width < reach / 4:
             term = curve.with_knots(np.array([0, width, reach]))
             # The curve is back at zero at its end, so the linear part makes up for its slope.
             term.table[VALUES, 1] = -step * (1 - width / reach)
+            term.table[BULGES, 1] = -found.bend * unit * reach**2 * term.curved[1]
+            slope = found.drag + found.bend * unit * reach - step / reach
             linear = fit.sketch.linear.copy()
-            linear[1, 1:] = found.drag - step / reach, found.gain / unit, found.offset / unit
+            linear[1, 1:] = slope, found.gain / unit, (found.offset - found.gain * zero) / unit
             yield started(replace(fit.sketch, linear=linear).plus(term), fit.data)
 
 

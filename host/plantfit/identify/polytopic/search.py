@@ -57,7 +57,7 @@ class Search:
             gained |= unseen < (1 - _AMPLE) * least
             if unseen < (1 - _WORTHWHILE) * least and is_tame(fit, linear, best):
                 sharp = with_sharp_friction(fit)
-                if sharp and sharp.sketch.regions <= self.max_regions and self.affordable(sharp):
+                if sharp and self.has_room_for(sharp):
                     fit = refined(sharp, 15)
                 best, least, misses = fit, held_out(fit), 0
                 error = math.sqrt(least) * fit.data.units.y_spread
@@ -68,6 +68,9 @@ class Search:
         if best is linear and gained and self.near is None:
             return replace(self, near=linear).grown(linear)
         return self._smoothed(best)
+
+    def has_room_for(self, fit: Fit) -> bool:
+        return fit.sketch.regions <= self.max_regions and self.affordable(fit)
 
     def _smoothed(self, fit: Fit) -> Fit:
         for index in range(len(fit.sketch.terms)):

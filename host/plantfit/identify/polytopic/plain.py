@@ -1,0 +1,64 @@
+"""The textbook model of an axis, straight from its balance of forces.
+
+A wandering load or cogging leaves errors that last. A fit on simulation error bends its curves to
+follow them, and then runs badly on another path. This model has too few parameters for that.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import exprel
+
+from plantfit.identify.polytopic.balance import Forces, balances
+from plantfit.identify.polytopic.refinement import Fit, started
+from plantfit.identify.polytopic.segments import Segments
+from plantfit.identify.polytopic.sketch import BULGES, ENTRY, VALUES, Sketch, Term, flat_curve
+
+_DELAY_ROUNDS = 3
+_NARROWEST_STEP = 1e-3  # As a share of the top speed.
+
+
+def plain_fit(like: Sketch, data: Segments, runs: Segments) -> Fit | None:
+    """On `runs`, the model that balances `data`, if one does. `like` gives its unit of speed."""
+    lag = like.lag
+    for _ in range(_DELAY_ROUNDS):
+        telling = [each for each in balances(data, lag) if each.telling]
+        if not telling:
+            return None
+        forces = min(telling, key=lambda each: each.left).forces
+        tried, lag = lag, max(math.floor(forces.delay + 0.4), 0)
+        if lag == tried:
+            break
+    if not (forces.damped and -forces.dry < forces.top_speed / 4):
+        return None
+    zero = -data.units.u_centre / data.units.u_spread
+    return started(_sketch(forces, lag, like.linear[0, 1], zero), runs)
+
+
+def _sketch(forces: Forces, lag: int, unit: float, zero: float) -> Sketch:
+    scale = exprel(forces.drag) / unit  # Drag eats some of a force within the sample.
+    # The sensor's lead stands for the fraction of a sample of delay.
+    lead = 0.5 - np.clip(forces.delay - lag, -0.4, 0.6)
+    push = np.array([0, forces.drag * unit, forces.gain, forces.offset - forces.gain * zero])
+    linear = np.array([[0, unit, 0, 0], scale * push, [1, unit * lead, 0, 0]])
+    terms = [_friction(forces, unit)] if forces.dry else []
+    terms += [_dead_zone(forces, zero)] if forces.dead else []
+    entering = tuple(term.setting(ENTRY, np.array([0, scale]), False) for term in terms)
+    return Sketch(linear, np.zeros(linear.shape, bool), lag, True, entering)
+
+
+def _friction(forces: Forces, unit: float) -> Term:
+    """A step as steep as a sampled model can take without jumping across it."""
+    top = forces.top_speed
+    width = max(-1.05 * forces.dry, _NARROWEST_STEP * top)
+    knots = np.array([-top, -width, width, top])
+    values = np.sign(knots) * (forces.dry + forces.lopsided * knots + forces.bend * knots**2)
+    bulges = forces.bend * (top - width) ** 2 * np.array([1, 0, -1])
+    curve = flat_curve(np.eye(3)[1], knots / unit)
+    return curve.setting(VALUES, values, False).setting(BULGES, bulges, bulges != 0)
+
+
+def _dead_zone(forces: Forces, zero: float) -> Term:
+    knots = forces.dead * np.array([-2, -1, 1, 2])
+    curve = flat_curve(np.eye(3)[2], zero + knots)
+    return curve.setting(VALUES, -forces.gain * forces.dead * np.sign(knots), False)
