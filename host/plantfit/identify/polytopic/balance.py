@@ -5,6 +5,7 @@ dead zone in the input instead. This estimate has no false minima. A wandering l
 remembers for good, averages out of it.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ SLIDING_DELAY = WINDOWS[-1]  # With more delay than this, the forces would not h
 
 _SEGMENT = 2_000
 _ENOUGH = 16_000
+_DELAY_ROUNDS = 3
 _WIDEST_DEAD_ZONE = 0.7  # As a share of the input's reach.
 _WORTH_A_DEAD_ZONE = 0.7  # The share of the error that may be left with one.
 # Shares of the forces' variance that are left.
@@ -45,6 +47,11 @@ class Forces(NamedTuple):
     bend: float = 0.0
 
     @property
+    def lag(self) -> int:
+        """The delay's whole samples."""
+        return max(math.floor(self.delay + 0.4), 0)
+
+    @property
     def damped(self) -> bool:
         """Whether friction still rises with speed at the top speed, both ways."""
         return self.drag + abs(self.lopsided) + 2 * self.bend * self.top_speed < 0
@@ -67,6 +74,20 @@ def balances(data: Segments, lag: int) -> Iterator[Balance]:
     return map(_balance, motions(data, lag))
 
 
+def plain_forces(data: Segments, lag: int) -> Forces | None:
+    """The best telling balance, on the way from `lag` to where the balances put the delay."""
+    found: list[Balance] = []
+    tried: list[int] = []
+    while lag not in tried and lag <= SLIDING_DELAY and len(tried) < _DELAY_ROUNDS:
+        tried.append(lag)
+        found += balances(data, lag)
+        closest = min(found, key=lambda each: each.left, default=None)
+        if closest and closest.left < _TELLING:
+            lag = closest.forces.lag
+    telling = sorted((each for each in found if each.telling), key=lambda each: each.left)
+    return telling[0].forces if telling else None
+
+
 def slides(records: Sequence[Record]) -> bool:
     """Whether the output is plainly the position of a mass, with dry friction or a dead zone."""
     spans = unbroken(records, 0)
@@ -76,7 +97,7 @@ def slides(records: Sequence[Record]) -> bool:
     if not (units.u_spread > 0 and units.y_spread > 0):
         return False
     data = cut(spans, _SEGMENT, units)
-    return bool(data) and any(each.telling for each in balances(data.thinned(_ENOUGH), 0))
+    return bool(data) and plain_forces(data.thinned(_ENOUGH), 0) is not None
 
 
 def _balance(motion: Motion) -> Balance:

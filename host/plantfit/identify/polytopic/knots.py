@@ -8,7 +8,7 @@ import numpy as np
 from plantfit.arrays import Floats
 from plantfit.identify.polytopic.refinement import Fit
 from plantfit.identify.polytopic.sketch import BULGES, ENTRY, FACTOR, KNOTS, ON, VALUES, Term
-from plantfit.identify.polytopic.widths import NARROWEST_END
+from plantfit.identify.polytopic.widths import narrowest_ends
 
 _MOST_PIECES = 24
 _SHARES = np.array([0.03, 0.12, 0.3, 0.5, 0.7, 0.88, 0.97])
@@ -110,7 +110,7 @@ def _options(term: Term, grid: Floats, z: Floats) -> list[_Option]:
         """An input of a few levels says nothing of the curve between them."""
         return end - first >= _FEWEST_SAMPLES and changes[end - 1] - changes[first] >= levels - 1
 
-    options, margin = [], NARROWEST_END * np.ptp(grid)
+    options, margins = [], narrowest_ends(term)
     for piece in range(term.pieces):
         low, high = term.knots[piece : piece + 2]
         first, end = np.searchsorted(z, (low, high))
@@ -119,7 +119,7 @@ def _options(term: Term, grid: Floats, z: Floats) -> list[_Option]:
             share = np.clip((grid - low) / (high - low), 0, 1)
             options.append(_Option(piece, None, share * (1 - share)))
         for knot, at in zip(grid, np.searchsorted(z, grid), strict=True):
-            if knot > grid[-1] - margin or (knot < grid[0] + margin and not term.odd):
+            if knot > grid[-1] - margins[1] or (knot < grid[0] + margins[0] and not term.odd):
                 continue
             if supported(first, at, 2) and supported(at, end, 2) and not term.near_standstill(knot):
                 options.append(_Option(piece, knot, np.interp(grid, (low, knot, high), (0, 1, 0))))

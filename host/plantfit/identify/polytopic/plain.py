@@ -4,47 +4,36 @@ A wandering load or cogging leaves errors that last. A fit on simulation error b
 follow them, and then runs badly on another path. This model has too few parameters for that.
 """
 
-import math
-
 import numpy as np
 from scipy.special import exprel
 
-from plantfit.identify.polytopic.balance import Forces, balances
+from plantfit.identify.polytopic.balance import Forces, plain_forces
 from plantfit.identify.polytopic.refinement import Fit, started
 from plantfit.identify.polytopic.segments import Segments
 from plantfit.identify.polytopic.sketch import BULGES, ENTRY, VALUES, Sketch, Term, flat_curve
 
-_DELAY_ROUNDS = 3
 _NARROWEST_STEP = 1e-3  # As a share of the top speed.
 
 
 def plain_fit(like: Sketch, data: Segments, runs: Segments) -> Fit | None:
     """On `runs`, the model that balances `data`, if one does. `like` gives its unit of speed."""
-    lag = like.lag
-    for _ in range(_DELAY_ROUNDS):
-        telling = [each for each in balances(data, lag) if each.telling]
-        if not telling:
-            return None
-        forces = min(telling, key=lambda each: each.left).forces
-        tried, lag = lag, max(math.floor(forces.delay + 0.4), 0)
-        if lag == tried:
-            break
-    if not (forces.damped and -forces.dry < forces.top_speed / 4):
+    forces = plain_forces(data, like.lag)
+    if not (forces and forces.damped and -forces.dry < forces.top_speed / 4):
         return None
     zero = -data.units.u_centre / data.units.u_spread
-    return started(_sketch(forces, lag, like.linear[0, 1], zero), runs)
+    return started(_sketch(forces, like.linear[0, 1], zero), runs)
 
 
-def _sketch(forces: Forces, lag: int, unit: float, zero: float) -> Sketch:
+def _sketch(forces: Forces, unit: float, zero: float) -> Sketch:
     scale = exprel(forces.drag) / unit  # Drag eats some of a force within the sample.
     # The sensor's lead stands for the fraction of a sample of delay.
-    lead = 0.5 - np.clip(forces.delay - lag, -0.4, 0.6)
+    lead = 0.5 - np.clip(forces.delay - forces.lag, -0.4, 0.6)
     push = np.array([0, forces.drag * unit, forces.gain, forces.offset - forces.gain * zero])
     linear = np.array([[0, unit, 0, 0], scale * push, [1, unit * lead, 0, 0]])
     terms = [_friction(forces, unit)] if forces.dry else []
     terms += [_dead_zone(forces, zero)] if forces.dead else []
     entering = tuple(term.setting(ENTRY, np.array([0, scale]), False) for term in terms)
-    return Sketch(linear, np.zeros(linear.shape, bool), lag, True, entering)
+    return Sketch(linear, np.zeros(linear.shape, bool), forces.lag, True, entering)
 
 
 def _friction(forces: Forces, unit: float) -> Term:

@@ -19,7 +19,8 @@ from plantfit.identify.polytopic.sketch import (
 _STEEPEST = 1.0
 # As shares of the whole curve. An end piece's slope holds for all that lies beyond the data.
 _NARROWEST = 2e-5
-NARROWEST_END = 0.04
+_NARROWEST_END = 0.04
+_FRICTION_END = 0.3  # Of the top speed. A shorter piece only follows the load of the quickest move.
 
 
 def width_constraints(sketch: Sketch) -> tuple[Floats, Floats]:
@@ -50,6 +51,14 @@ def spread_knots(sketch: Sketch) -> None:
             knots[:] = offsets + (rising if term.odd else (rising + falling[::-1]) / 2)
 
 
+def narrowest_ends(term: Term) -> Floats:
+    """The least widths of a curve's first and last pieces."""
+    ends = term.knots[[0, -1]]
+    friction = _FRICTION_END * np.abs(ends) * bool(term.step)
+    narrowest: Floats = np.maximum(_NARROWEST_END * np.ptp(ends), friction)
+    return narrowest
+
+
 def _width_per_rise(sketch: Sketch, term: Term) -> float:
     on, factor, entry = term.table[ON, : sketch.states], term.table[FACTOR], term.table[ENTRY]
     return float(abs(on @ entry[: sketch.states]) * (factor @ factor) ** 0.5 / _STEEPEST)
@@ -62,5 +71,5 @@ def _needed(sketch: Sketch, term: Term) -> Floats:
     needed: Floats = _width_per_rise(sketch, term) * rises + _NARROWEST * span
     if not term.gate:
         ends = [-1] if term.odd else [0, -1]
-        needed[ends] = np.maximum(needed[ends], NARROWEST_END * span)
+        needed[ends] = np.maximum(needed[ends], narrowest_ends(term)[ends])
     return needed
