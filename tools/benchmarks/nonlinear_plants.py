@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.random import Generator
 from scipy import signal
 
@@ -30,7 +29,7 @@ class Case(NamedTuple):
     larger: Record
 
 
-def _between(rng: Generator, low: float, high: float) -> float:
+def between(rng: Generator, low: float, high: float) -> float:
     """Evenly on a logarithmic scale."""
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
@@ -40,7 +39,7 @@ def _smooth(rng: Generator, samples: int, cutoff: float) -> Floats:
     return u / float(u.std())
 
 
-def _levels(rng: Generator, samples: int, hold: float) -> Floats:
+def levels(rng: Generator, samples: int, hold: float) -> Floats:
     holds = np.ceil(hold * rng.uniform(0.3, 2, samples)).astype(int)
     count = int(np.searchsorted(holds.cumsum(), samples)) + 1
     return np.repeat(rng.uniform(-1.7, 1.7, count), holds[:count])[:samples]
@@ -48,11 +47,11 @@ def _levels(rng: Generator, samples: int, hold: float) -> Floats:
 
 def _logged(rng: Generator, respond: Response, hold: float, samples: int = 0) -> Case:
     """An input of about unit spread that changes every `hold` samples; the log starts mid-run."""
-    samples = (samples or int(_between(rng, 2000, 10_000))) + _SETTLING
-    stepped, noise = rng.random() < 0.5, _between(rng, 0.002, 0.03)
+    samples = (samples or int(between(rng, 2000, 10_000))) + _SETTLING
+    stepped, noise = rng.random() < 0.5, between(rng, 0.002, 0.03)
     records = []
     for share, size in ((noise, 1), (0, 1), (0, LARGER)):
-        u = _levels(rng, samples, hold) if stepped else _smooth(rng, samples, 1 / (1 + hold))
+        u = levels(rng, samples, hold) if stepped else _smooth(rng, samples, 1 / (1 + hold))
         u *= size
         y = respond(u)[_SETTLING:]
         records.append(Record(u[_SETTLING:], y + rng.normal(0, share * y.std(), len(y)), 1.0))
@@ -61,9 +60,9 @@ def _logged(rng: Generator, respond: Response, hold: float, samples: int = 0) ->
 
 def _filter(rng: Generator, delay: int) -> Response:
     """Of unit gain, with one to three poles."""
-    rate, damping = _between(rng, 0.1, 0.8), rng.uniform(0.15, 0.9)
+    rate, damping = between(rng, 0.1, 0.8), rng.uniform(0.15, 0.9)
     pair = np.exp(rate * (-damping + np.array([1j, -1j]) * np.sqrt(1 - damping**2)))
-    lag = np.exp([-_between(rng, 0.08, 1)])
+    lag = np.exp([-between(rng, 0.08, 1)])
     a = np.real(np.poly([lag, pair, np.append(pair, lag)][rng.integers(3)]))
     b = np.array([1, rng.uniform(0, 0.9) * (len(a) > 2)])
     return lambda u: np.asarray(signal.lfilter(np.pad(b * a.sum() / b.sum(), (delay, 0)), a, u))
@@ -99,8 +98,8 @@ def sandwich(rng: Generator) -> Case:
 
 def spring(rng: Generator) -> Case:
     """A mass on a spring that hardens or softens."""
-    rate, damping = _between(rng, 0.15, 0.7), rng.uniform(0.05, 0.4)
-    bend, hardens = _between(rng, 0.05, 0.5), rng.random() < 0.6
+    rate, damping = between(rng, 0.15, 0.7), rng.uniform(0.05, 0.4)
+    bend, hardens = between(rng, 0.05, 0.5), rng.random() < 0.6
 
     def force(x: float) -> float:
         return x + bend * x**3 if hardens else (x + float(np.tanh(4 * bend * x)) / bend) / 5
@@ -115,7 +114,7 @@ def spring(rng: Generator) -> Case:
 
 def tanks(rng: Generator) -> Case:
     """One tank drains into another, and either may overflow. The log is short."""
-    upper, lower = (_between(rng, 0.02, 0.1) for _ in range(2))
+    upper, lower = (between(rng, 0.02, 0.1) for _ in range(2))
     brims, swing = rng.uniform(1.3, 2.5, 2).tolist(), rng.uniform(0.3, 0.5)
 
     def derivative(x: Sequence[float], u: float) -> tuple[float, float]:
@@ -130,7 +129,7 @@ def tanks(rng: Generator) -> Case:
 
 def heater(rng: Generator) -> Case:
     """Power goes with the square of the drive, losses rise quicker than the heat, a sensor lags."""
-    cooling, sensing = _between(rng, 0.01, 0.05), _between(rng, 0.1, 0.5)
+    cooling, sensing = between(rng, 0.01, 0.05), between(rng, 0.1, 0.5)
     power, radiation = rng.choice([1, 2]), rng.uniform(0.1, 0.6)
     plant = Plant(
         lambda x, u: (
@@ -145,7 +144,7 @@ def heater(rng: Generator) -> Case:
 
 def speed(rng: Generator) -> Case:
     """A motor's speed, with dry friction and drag."""
-    rate, dry, drag = _between(rng, 0.02, 0.2), rng.uniform(0.1, 0.5), rng.uniform(0, 0.5)
+    rate, dry, drag = between(rng, 0.02, 0.2), rng.uniform(0.1, 0.5), rng.uniform(0, 0.5)
     plant = Plant(
         lambda x, u: (rate * (u - x[0] * (1 + drag * abs(x[0])) - dry * np.tanh(30 * x[0])),),
         (0.0,),
@@ -156,8 +155,8 @@ def speed(rng: Generator) -> Case:
 
 def servo(rng: Generator) -> Case:
     """A motor's angle from an encoder, behind a dead zone, and with dry friction half the time."""
-    rate, dead = _between(rng, 0.02, 0.2), rng.uniform(0.1, 0.5)
-    dry, winding = rng.uniform(0.05, 0.3) * rng.integers(2), _between(rng, 0.3, 3)
+    rate, dead = between(rng, 0.02, 0.2), rng.uniform(0.1, 0.5)
+    dry, winding = rng.uniform(0.05, 0.3) * rng.integers(2), between(rng, 0.3, 3)
 
     def derivative(x: Sequence[float], u: float) -> tuple[float, float, float]:
         drive, friction = u - min(max(u, -dead), dead), dry * math.tanh(30 * x[1])
@@ -165,65 +164,8 @@ def servo(rng: Generator) -> Case:
 
     plant = Plant(derivative, (0.0, 0.0, 0.0), step=0.34)
     case = _logged(rng, lambda u: plant.respond(u, 1.0), rng.uniform(1, 3) / rate, 4000)
-    count, u = _between(rng, 0.001, 0.01), case.log.u
+    count, u = between(rng, 0.001, 0.01), case.log.u
     return case._replace(log=Record(u, count * np.floor(plant.respond(u, 1.0) / count), 1.0))
 
 
-class _Axis(NamedTuple):
-    """Speeds are about 1 at most, and forces are in units of the viscous friction there."""
-
-    lag: float
-    dry: float
-    lopsided: float
-    sticking: float
-    drag: float
-    offset: float
-    ripple: float
-    pitch: float
-
-
-@njit(cache=False)
-def _travel(axis: _Axis, drive: Floats, load: Floats, path: Floats, bandwidth: float) -> Floats:
-    """The position. A servo of that bandwidth follows `path`, and adds its effort to `drive`."""
-    y, position, v = np.empty(len(drive)), 0.0, 0.0
-    for k in range(len(drive)):
-        y[k] = position
-        drive[k] += axis.lag * bandwidth * (bandwidth * (path[k] - position) - 1.4 * v)
-        for _ in range(8):
-            side = np.tanh(150 * v)
-            friction = axis.dry * (1 + axis.sticking * np.exp(-abs(10 * v))) * side
-            friction += v * (1 + axis.drag * abs(v) + axis.lopsided * side)
-            force = drive[k] + load[k] + axis.offset + axis.ripple * np.sin(position / axis.pitch)
-            v += (force - friction) / axis.lag / 8
-            position += v / 8
-    return y
-
-
-def axis(rng: Generator) -> Case:
-    """A slide with friction, cogging and a wandering load, mostly logged under its own servo."""
-    lag, samples = _between(rng, 60, 600), int(_between(rng, 8000, 25_000))
-    dry, lopsided, sticking, drag, offset, ripple = rng.uniform(
-        [0.2, -0.2, 0, -0.1, -0.2, 0], [1.2, 0.2, 0.25, 0.3, 0.2, 0.04]
-    )
-    slide = _Axis(lag, dry, lopsided, sticking, drag, offset, ripple, _between(rng, 10, 300))
-    bandwidth, move = _between(rng, 0.02, 0.08) * (rng.random() < 0.7), _between(rng, 200, 800)
-    wander, memory = _between(rng, 0.002, 0.03), _between(rng, 100, 10_000)
-    count = _between(rng, 0.001, 0.1)
-
-    def experiment(load: Floats, size: float = 1.0) -> tuple[Floats, Floats]:
-        wanted = size * _levels(rng, samples, move) / 1.7
-        path = signal.lfilter(np.ones(100) / 100, 1, wanted - wanted.mean()).cumsum()
-        drive = (dry + 0.7) * _levels(rng, samples, 150 if bandwidth else move / 2)
-        drive *= size * (0.3 if bandwidth else 1)
-        return drive, _travel(slide, drive, load, path, bandwidth)
-
-    load = signal.lfilter([1], [1, -np.exp(-1 / memory)], rng.standard_normal(samples))
-    u, y = experiment(wander * load / load.std())
-    exact = (Record(*experiment(0 * load, size), 1.0) for size in (1, LARGER))
-    return Case(Record(u, count * np.floor(y / count), 1.0), *exact)
-
-
-FAMILIES: dict[str, Callable[[Generator], Case]] = {
-    family.__name__: family
-    for family in (hammerstein, wiener, sandwich, spring, tanks, heater, speed, servo, axis)
-}
+FAMILIES = (hammerstein, wiener, sandwich, spring, tanks, heater, speed, servo)

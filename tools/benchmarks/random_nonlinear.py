@@ -6,13 +6,16 @@ python tools/benchmarks/random_nonlinear.py [--plants 30] [--seed 1000] [FAMILY 
 import argparse
 import time
 
+import loaded_plants
+import nonlinear_plants
 import numpy as np
-from nonlinear_plants import FAMILIES
 
 import plantfit
 from plantfit.identify.holdout import WARM_UP, score_of
 from plantfit.models.model import Model
 from plantfit.records.record import Record
+
+FAMILIES = {each.__name__: each for each in (*nonlinear_plants.FAMILIES, *loaded_plants.FAMILIES)}
 
 
 def error(model: Model, record: Record) -> float:
