@@ -14,6 +14,7 @@ from plantfit.identify.diagnosis import integrates
 from plantfit.identify.feedback import refuse_without_excitation
 from plantfit.identify.linear.kernel import regressors
 from plantfit.identify.linear_model import choices_for, fit_linear
+from plantfit.identify.polytopic.balance import NO_MASS, SLIDING_DELAY, mass_in
 from plantfit.identify.screening import as_records, as_step, span, without_spikes
 from plantfit.identify.verdict import judged, with_ranges
 from plantfit.models.model import Model
@@ -122,11 +123,10 @@ def _auto(
     if closed_loop is not False:
         refuse_without_excitation(records)
     say("Choosing the order and the delay")
-    choices, sliding = choices_for(records, order, max_order, delay, integrator), False
-    if max_regions != 1:
-        from plantfit.identify.polytopic import SLIDING_DELAY, grow, slides
-
-        sliding = integrator is not False and slides(records)
+    choices = choices_for(records, order, max_order, delay, integrator)
+    mass = mass_in(records) if choices.integrators[-1] else NO_MASS
+    choices = replace(choices, coasts=mass.coasts or (choices.moves and not mass.slides))
+    sliding = mass.slides and max_regions != 1
     if sliding:  # The linear model is then only a yardstick: keep it quick.
         choices = replace(choices, orders=choices.orders[:3], delays=choices.delays[:SLIDING_DELAY])
     linear, unclipped = fit_linear(records, choices, closed_loop)
@@ -139,6 +139,8 @@ def _auto(
     codes = {finding.code for finding in found}
     if max_regions == 1 or not any(moving) or not (sliding or _may_be_nonlinear(model, codes)):
         return model
+    from plantfit.identify.polytopic.growth import grow
+
     # A limit that leaves a linear plant behind is the sensor's, and no part of the model.
     used = records if codes & {"nonlinear", "correlated-residuals"} else unclipped
     grown = grow(
@@ -146,7 +148,7 @@ def _auto(
         linear,
         max_regions=max_regions,
         tick_budget=tick_budget,
-        sliding=sliding,
+        mass=mass,
         progress=say,
     )
     return model if grown is linear else judged(grown, used)

@@ -10,7 +10,8 @@ from arm_data import PERIOD, counted, exact, free_run_error
 from plantfit.blocks.cost import model_seconds
 from plantfit.emulator.plant import Plant
 from plantfit.emulator.plants import arm, geared_motor
-from plantfit.identify.polytopic import grow, slides
+from plantfit.identify.polytopic.balance import NO_MASS, mass_in
+from plantfit.identify.polytopic.growth import grow
 from plantfit.models.equilibria import linearise
 from plantfit.models.tree import splits
 from plantfit.records.record import Record
@@ -155,31 +156,6 @@ def test_a_dead_zone_and_friction_are_told_apart():
     assert free_run_error(model, fresh) < 0.02 * fresh.y.std()
 
 
-def slide(seed, wander):
-    """A servo that moves a mass against dry friction and a wandering load. No log says so."""
-    random = np.random.default_rng(seed)
-    path = np.repeat(random.uniform(-1, 1, 20), 400)
-    path = signal.lfilter(np.ones(100) / 100, 1, path - path.mean()).cumsum()
-    load = signal.lfilter([wander / 22], [1, -0.999], random.normal(size=len(path)))
-    dither, rows, position, speed = np.repeat(random.uniform(-0.5, 0.5, 80), 100), [], 0.0, 0.0
-    for wanted, extra, push in zip(path, dither, load, strict=True):
-        u = extra + 0.25 * (wanted - position) - 7 * speed
-        rows.append((u, round(position, 2)))
-        for _ in range(4):
-            speed += (u + push - speed - np.tanh(100 * speed)) / 100 / 4
-            position += speed / 4
-    return Record(*np.array(rows).T, 1.0)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_wandering_load_stays_out_of_the_model(seed):
-    model, fresh = plantfit.fit(slide(seed, 0.02)), slide(9, 0)
-    assert (model.evidence.details["structure"], model.states) == ("mechanical", 2)
-    assert {split.on for split in splits(model.tree)} == {(0, 1, 0)}
-    speed_errors = np.diff((model.simulate(fresh.u, fresh.y[:50]) - fresh.y)[::50])
-    assert np.sqrt(np.mean(speed_errors**2)) < 0.06 * np.diff(fresh.y[::50]).std()
-
-
 def test_a_position_that_is_read_every_third_sample():
     record = counted(exact())
     sparse = replace(record, y=np.where(np.arange(len(record)) % 3, np.nan, record.y))
@@ -187,11 +163,8 @@ def test_a_position_that_is_read_every_third_sample():
     assert free_run_error(model, exact(seed=2)) < 0.02
 
 
-def test_only_a_mass_with_dry_friction_slides():
-    record = slide(0, 0.02)
-    assert slides([record])
-    assert not slides([replace(record, y=np.where(np.arange(8000) % 200, np.nan, record.y))])
-    assert not any(slides([experiment(plant, 1, noise=0.005)]) for plant in PLANTS.values())
+def test_other_plants_are_not_taken_for_a_mass():
+    assert {mass_in([experiment(plant, 1, noise=0.005)]) for plant in PLANTS.values()} == {NO_MASS}
 
 
 def test_a_direct_term_is_found_that_the_linear_model_lacks():

@@ -78,10 +78,17 @@ def estimate(records: Sequence[Record], choices: Choices, closed_loop: bool) -> 
     trained = _searched(data, first) if data.rich else _from_few_steps(data, choices)
     taps = np.ones(1)
     if data.rich:
+        wanders = choices.coasts and not closed_loop and _wanders(trained)
+        if wanders:  # Slow modes would mimic what a load adds up to, so start again from the speed.
+            speeds = whitened(data, np.array([1.0, -1.0]))
+            trained = (
+                _placed(_searched(speeds, choices), trained.data) if speeds.pieces else trained
+            )
         steady = _without_drift_modes(trained)
         if not steady.exact:
             needed = (
                 closed_loop
+                or wanders
                 or steady is not trained
                 or (choices.moves and steady.structure.integrators > 0)
             )
@@ -151,6 +158,10 @@ def _from_few_steps(data: Data, choices: Choices) -> Candidate:
     if moving.independent < moving.samples / 3 and 4 * moving.loss > resting.loss:
         return resting
     return preferred(resting, moving)
+
+
+def _wanders(fit: Candidate) -> bool:
+    return bool(fit.lasting) and not fit.exact and fit.independent < fit.samples / 10
 
 
 def _without_drift_modes(best: Candidate) -> Candidate:

@@ -24,12 +24,16 @@ HIGHEST_ORDER = 8
 
 @dataclass(frozen=True)
 class Choices:
-    """What the search may choose from. `moves` says that the output is a position."""
+    """What the search may choose from.
+
+    `moves` says that the output is a position, and `coasts` that it acts as a linear mass's does.
+    """
 
     orders: range
     delays: range
     integrators: range
     moves: bool = False
+    coasts: bool = False
 
 
 def search(data: Data, choices: Choices) -> Candidate:

@@ -7,10 +7,10 @@ remembers for good, averages out of it.
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from plantfit.arrays import Floats
 from plantfit.identify.polytopic.motion import WINDOWS, Motion, motions
@@ -26,6 +26,7 @@ _DELAY_ROUNDS = 3
 _WIDEST_DEAD_ZONE = 0.7  # As a share of the input's reach.
 _WORTH_A_DEAD_ZONE = 0.7  # The share of the error that may be left with one.
 # Shares of the forces' variance that are left.
+_SURE = 0.02
 _TELLING = 0.1
 _HOPELESS = 0.5
 
@@ -60,13 +61,26 @@ class Forces(NamedTuple):
 class Balance(NamedTuple):
     """`left` is the share of the forces' variance that does not balance.
 
-    It is `telling` if that is small, a linear model with a spring does much worse, and a spring
-    would not help here.
+    `springless` says that it is small, and that a spring would not halve it. `nonlinear` says that
+    a linear model, even with a spring, leaves three times as much. `beyond_doubt` is a stricter
+    `springless`, which a short log of a slow heater hardly ever meets.
     """
 
     forces: Forces
     left: float
-    telling: bool
+    springless: bool
+    nonlinear: bool
+    beyond_doubt: bool
+
+
+class Mass(NamedTuple):
+    """Whether an output is plainly the position of a mass: a nonlinear one, or a linear one."""
+
+    slides: bool = False
+    coasts: bool = False
+
+
+NO_MASS = Mass()
 
 
 def balances(data: Segments, lag: int) -> Iterator[Balance]:
@@ -75,29 +89,37 @@ def balances(data: Segments, lag: int) -> Iterator[Balance]:
 
 
 def plain_forces(data: Segments, lag: int) -> Forces | None:
-    """The best telling balance, on the way from `lag` to where the balances put the delay."""
+    """The best balance of a mass with friction or a dead zone, if there is one."""
+    return _sliding(_toward_the_delay(data, lag))
+
+
+def mass_in(records: Sequence[Record]) -> Mass:
+    spans = unbroken(records, 0)
+    if not spans:
+        return NO_MASS
+    units = units_of(spans)
+    if not (units.u_spread > 0 and units.y_spread > 0):
+        return NO_MASS
+    data = cut(spans, _SEGMENT, units)
+    found = _toward_the_delay(data.thinned(_ENOUGH), 0) if data else []
+    slides = _sliding(found) is not None
+    return Mass(slides, not slides and any(each.beyond_doubt for each in found))
+
+
+def _sliding(found: Sequence[Balance]) -> Forces | None:
+    return next((each.forces for each in found if each.springless and each.nonlinear), None)
+
+
+def _toward_the_delay(data: Segments, lag: int) -> list[Balance]:
+    """Those on the way from `lag` to where the balances put the delay, with the closest first."""
     found: list[Balance] = []
     tried: list[int] = []
     while lag not in tried and lag <= SLIDING_DELAY and len(tried) < _DELAY_ROUNDS:
         tried.append(lag)
-        found += balances(data, lag)
-        closest = min(found, key=lambda each: each.left, default=None)
-        if closest and closest.left < _TELLING:
-            lag = closest.forces.lag
-    telling = sorted((each for each in found if each.telling), key=lambda each: each.left)
-    return telling[0].forces if telling else None
-
-
-def slides(records: Sequence[Record]) -> bool:
-    """Whether the output is plainly the position of a mass, with dry friction or a dead zone."""
-    spans = unbroken(records, 0)
-    if not spans:
-        return False
-    units = units_of(spans)
-    if not (units.u_spread > 0 and units.y_spread > 0):
-        return False
-    data = cut(spans, _SEGMENT, units)
-    return bool(data) and plain_forces(data.thinned(_ENOUGH), 0) is not None
+        found = sorted([*found, *balances(data, lag)], key=lambda each: each.left)
+        if found and found[0].left < _TELLING:
+            lag = found[0].forces.lag
+    return found
 
 
 def _balance(motion: Motion) -> Balance:
@@ -117,8 +139,14 @@ def _balance(motion: Motion) -> Balance:
             break
     linear = _regressed(motion, motion.drive(0.0), shapes[:, :2], motion.position)
     sprung = _regressed(motion, drive, shapes[:, :count], motion.position)
-    telling = found.left < _TELLING and found.error < min(linear.error / 3, 2 * sprung.error)
-    return Balance(forces, found.left, telling and abs(forces.delay - motion.lag) < motion.window)
+    holds = found.left < _TELLING and abs(forces.delay - motion.lag) < motion.window
+    return Balance(
+        forces,
+        found.left,
+        springless=holds and found.error < 2 * sprung.error,
+        nonlinear=found.error < linear.error / 3,
+        beyond_doubt=holds and found.left < _SURE and found.error < 1.2 * sprung.error,
+    )
 
 
 class _Regression(NamedTuple):
@@ -140,6 +168,7 @@ def _regressed(motion: Motion, *columns: Floats) -> _Regression:
 def _dead_zone(motion: Motion, shapes: Floats) -> float:
     """How far to each side of zero the input does nothing."""
 
+    @cache
     def error(dead: float) -> float:
         return _regressed(motion, motion.drive(dead), shapes).error
 
@@ -147,7 +176,8 @@ def _dead_zone(motion: Motion, shapes: Floats) -> float:
     widest = _WIDEST_DEAD_ZONE * min(motion.u.max(), -motion.u.min())
     if widest <= 0 or without.left > _HOPELESS:
         return 0.0
-    step = widest / 7
-    near = min(step * np.arange(1, 7), key=error)
-    best = minimize_scalar(error, bounds=(near - step, near + step), options={"xatol": step / 50})
-    return float(best.x) if best.fun < _WORTH_A_DEAD_ZONE * without.error else 0.0
+    dead = step = widest / 2
+    for _ in range(3):
+        step /= 4
+        dead = min(dead + step * np.arange(-3, 4), key=error)
+    return float(dead) if dead > 0 and error(dead) < _WORTH_A_DEAD_ZONE * without.error else 0.0

@@ -9,6 +9,7 @@ import numpy as np
 
 from plantfit.errors import FitError
 from plantfit.identify.polytopic.assembly import assembled
+from plantfit.identify.polytopic.balance import NO_MASS, Mass
 from plantfit.identify.polytopic.finishing import evidence, free_run, polished
 from plantfit.identify.polytopic.frames import (
     aligned,
@@ -56,13 +57,13 @@ def grow(
     *,
     max_regions: int | None = None,
     tick_budget: float | None = None,
-    sliding: bool = False,
+    mass: Mass = NO_MASS,
     progress: Callable[[str], None] | None = None,
 ) -> Model:
     """A polytopic model of the records if one is clearly better, or else `linear_model` itself.
 
-    `tick_budget` is the time in seconds that one step of the model may take on a Pico. `sliding`
-    says that the output is known to be the position of a mass.
+    `tick_budget` is the time in seconds that one step of the model may take on a Pico. `mass`
+    is what the balance of forces says of the output.
     """
     max_regions = DEFAULT_MAX_REGIONS if max_regions is None else max_regions
     if max_regions < 1 or (tick_budget is not None and not tick_budget > 0):
@@ -88,8 +89,10 @@ def grow(
     integrates = position or _memory(linear_model) > max(span.samples for span in spans) / 2
     search.progress("Looking for nonlinearity")
     with np.errstate(all="ignore"):
-        moves = position or sliding
-        found = attempt.mechanical(sliding) if moves or integrates else None
+        moves = position or mass.slides
+        found = attempt.mechanical(mass.slides) if moves or integrates else None
+        if mass.coasts and integrates:  # Curves on the position could only follow a load.
+            return found or linear_model
         if found and moves:
             percent = max(free_run(found, data).fit_percent for data in (whole, attempt.lasting))
             if percent > _CONVINCING_PERCENT:
@@ -134,8 +137,7 @@ class _Attempt:
         # From closed-loop data a linear model can learn the controller, which holds only briefly.
         model = models[0]
         lasts = self.error(model) < self.error(self.linear_model) / (1 if sliding else 4)
-        own, linear = (self.speed_error(each) ** 2 for each in (model, self.linear_model))
-        return model if lasts or own < _CLEARLY_BETTER * linear else None
+        return model if lasts or self._clearly_steadier(model) else None
 
     def general(self, integrates: bool) -> Model | None:
         memory = min(_memory(self.linear_model), self.whole.samples / 10)
@@ -172,7 +174,10 @@ class _Attempt:
             finals = self._polished(best, [data])
         model = self._chosen(finals, best, data, self.whole)
         unseen = model.evidence.rmse < model.evidence.details["linear_rmse"]
-        return model if unseen and self.error(model) < self.error(self.linear_model) else None
+        # Curves on a position can follow a load's drift, but not the errors of speed behind it.
+        earned = not integrates or self._clearly_steadier(model)
+        better = unseen and earned and self.error(model) < self.error(self.linear_model)
+        return model if better else None
 
     def error(self, model: Model) -> float:
         return free_run(model, self.whole).rmse
@@ -188,6 +193,10 @@ class _Attempt:
     @property
     def _short(self) -> int:
         return max(min(_MECHANICAL_SEGMENT, self.whole.samples // 4), _TOO_FEW // 4)
+
+    def _clearly_steadier(self, model: Model) -> bool:
+        own, linear = (self.speed_error(each) ** 2 for each in (model, self.linear_model))
+        return own < _CLEARLY_BETTER * linear
 
     def _plain(self, grown: Fit, runs: Segments) -> Model | None:
         """Fitted to all the data, and scored as it was without the held-out outputs."""

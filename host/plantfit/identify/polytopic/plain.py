@@ -5,7 +5,6 @@ follow them, and then runs badly on another path. This model has too few paramet
 """
 
 import numpy as np
-from scipy.special import exprel
 
 from plantfit.identify.polytopic.balance import Forces, plain_forces
 from plantfit.identify.polytopic.refinement import Fit, started
@@ -25,7 +24,9 @@ def plain_fit(like: Sketch, data: Segments, runs: Segments) -> Fit | None:
 
 
 def _sketch(forces: Forces, unit: float, zero: float) -> Sketch:
-    scale = exprel(forces.drag) / unit  # Drag eats some of a force within the sample.
+    scale = (
+        np.expm1(forces.drag) / forces.drag / unit
+    )  # Drag eats some of a force within the sample.
     # The sensor's lead stands for the fraction of a sample of delay.
     lead = 0.5 - np.clip(forces.delay - forces.lag, -0.4, 0.6)
     push = np.array([0, forces.drag * unit, forces.gain, forces.offset - forces.gain * zero])

@@ -108,7 +108,7 @@ def _balanced(fit: Fit, curve: Term) -> Iterator[Fit]:
     """The fit with this friction curve, and with its forces from least squares."""
     unit, reach = fit.sketch.linear[0, 1], curve.knots[-1]
     zero = -fit.data.units.u_centre / fit.data.units.u_spread
-    for found, _, _ in balances(fit.data, fit.sketch.lag):
+    for found, *_ in balances(fit.data, fit.sketch.lag):
         step = -found.dry / unit
         width = max(curve.knots[1], 1.05 * step)
         if step and width < reach / 4:
