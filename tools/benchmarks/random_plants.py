@@ -74,6 +74,8 @@ def trial(seed: int, shape: str = "multisine") -> tuple[str, str]:
             run = true_run(board, controller, setpoint=[size, 2 * size], every=4 * settling)
         except plantfit.FaultError as error:
             return "unstable", f"{text}: {error}"
+        except plantfit.RigError as error:  # The recording may lie far from these setpoints.
+            return "refused", f"{text}: {error}"
     step = step_metrics(run)[-1]
     took = (step.settling or np.inf) / settling
     text += f": settling x {took:.2f}, overshoot {step.overshoot:.1f}%"

@@ -124,7 +124,7 @@ def _auto(
         refuse_without_excitation(records)
     say("Choosing the order and the delay")
     choices = choices_for(records, order, max_order, delay, integrator)
-    mass = mass_in(records) if choices.integrators[-1] else NO_MASS
+    mass = NO_MASS if integrator is False else mass_in(records)
     choices = replace(choices, coasts=mass.coasts or (choices.moves and not mass.slides))
     sliding = mass.slides and max_regions != 1
     if sliding:  # The linear model is then only a yardstick: keep it quick.

@@ -19,6 +19,7 @@ from plantfit.identify.polytopic.frames import (
     with_lag,
 )
 from plantfit.identify.polytopic.plain import plain_fit
+from plantfit.identify.polytopic.proposals import dead_zones, has_input_curve
 from plantfit.identify.polytopic.pruning import without
 from plantfit.identify.polytopic.refinement import Fit, refined, started
 from plantfit.identify.polytopic.search import (
@@ -125,11 +126,14 @@ class _Attempt:
             rivals.append(refined(with_lag(frame, lag), 10))
             delayed = aligned(refined(with_lag(best, lag), 10))
             best = self.search.grown(delayed) if _clearly_better(delayed, [best]) else best
+        best = self._with_friction_doubted(best, training)
+        balanced = plain_fit(best.sketch, training, training)
         uncut, longer, models = started(best.sketch, training), self._cut(4 * length), []
         if best.sketch.terms and _clearly_better(uncut, rivals):
             finals = self._polished(best, [self._cut(length), self.lasting])
             models.append(self._chosen(finals, best, longer, self.lasting))
-        if independent_share(uncut) < _LOADED and (plain := self._plain(uncut, longer)):
+        loaded = independent_share(uncut) < _LOADED
+        if balanced and loaded and (plain := self._plain(balanced, longer)):
             bar = self.speed_error(plain) / 2
             models = [*(model for model in models if self.speed_error(model) < bar), plain]
         if not models:
@@ -194,17 +198,30 @@ class _Attempt:
     def _short(self) -> int:
         return max(min(_MECHANICAL_SEGMENT, self.whole.samples // 4), _TOO_FEW // 4)
 
+    def _with_friction_doubted(self, best: Fit, training: Segments) -> Fit:
+        """Until the delay and the actuator are known, friction mimics them and a dead zone too."""
+        if not best.sketch.terms or has_input_curve(best.sketch):
+            return best
+        uncut = started(best.sketch, training)
+        bare = refined(without(uncut, *uncut.sketch.terms), 5)
+        trials = (refined(zone, 8, 0.01) for zone in dead_zones(bare, self.search.max_regions))
+        dead = min(filter(self.search.affordable, trials), key=lambda t: t.loss, default=None)
+        if dead is None or dead.loss > _NEARLY * uncut.loss:
+            return best
+        regrown = self.search.grown(aligned(refined(dead, 15)))
+        return regrown if held_out(started(regrown.sketch, training)) < held_out(uncut) else best
+
     def _clearly_steadier(self, model: Model) -> bool:
         own, linear = (self.speed_error(each) ** 2 for each in (model, self.linear_model))
         return own < _CLEARLY_BETTER * linear
 
-    def _plain(self, grown: Fit, runs: Segments) -> Model | None:
+    def _plain(self, scored: Fit, runs: Segments) -> Model | None:
         """Fitted to all the data, and scored as it was without the held-out outputs."""
-        scored = plain_fit(grown.sketch, grown.data, grown.data)
-        everywhere = self._cut(self._short).thinned(_POLISHED)
-        final = scored and plain_fit(scored.sketch, self.whole, everywhere)
-        if not (scored and final and self.search.has_room_for(final)):
+        final = plain_fit(scored.sketch, self.whole, self._cut(self._short).thinned(_POLISHED))
+        if not (final and self.search.has_room_for(final)):
             return None
+        if has_input_curve(final.sketch) != has_input_curve(scored.sketch):
+            return None  # The balance is too noisy to tell.
         return self._chosen([final], scored, runs, self.lasting)
 
     def _cut(self, length: int) -> Segments:

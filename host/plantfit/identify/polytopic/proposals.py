@@ -141,6 +141,10 @@ def _room(sketch: Sketch, max_regions: int) -> int:
     return max_regions // sketch.regions if len(sketch.terms) < _MOST_TERMS else 0
 
 
+def has_input_curve(sketch: Sketch) -> bool:
+    return _has_curve(sketch, sketch.states)
+
+
 def _has_curve(sketch: Sketch, signal: int) -> bool:
     """Whether a curve is fixed on this one of (x, v)."""
     return any(t.table[ON, signal] and not (t.gate or t.free[ON].any()) for t in sketch.terms)
