@@ -16,6 +16,7 @@ from scipy import signal
 import plantfit
 from plantfit.control.metrics import step_metrics
 from plantfit.emulator.plant import Plant
+from plantfit.errors import RigError
 
 LATE_BY, OVERSHOOT = 1.15, 2.0
 SIGNALS: dict[str, dict[str, Any]] = {
@@ -74,7 +75,7 @@ def trial(seed: int, shape: str = "multisine") -> tuple[str, str]:
             run = true_run(board, controller, setpoint=[size, 2 * size], every=4 * settling)
         except plantfit.FaultError as error:
             return "unstable", f"{text}: {error}"
-        except plantfit.RigError as error:  # The recording may lie far from these setpoints.
+        except RigError as error:  # The recording may lie far from these setpoints.
             return "refused", f"{text}: {error}"
     step = step_metrics(run)[-1]
     took = (step.settling or np.inf) / settling

@@ -15,7 +15,7 @@ from plantfit.identify.feedback import refuse_without_excitation
 from plantfit.identify.linear.kernel import regressors
 from plantfit.identify.linear_model import choices_for, fit_linear
 from plantfit.identify.polytopic.balance import NO_MASS, SLIDING_DELAY, mass_in
-from plantfit.identify.screening import as_records, as_step, span, without_spikes
+from plantfit.identify.screening import as_records, as_step, resolution, span, without_spikes
 from plantfit.identify.verdict import judged, with_ranges
 from plantfit.models.model import Model
 from plantfit.records.record import Record
@@ -151,7 +151,10 @@ def _auto(
         mass=mass,
         progress=say,
     )
-    return model if grown is linear else judged(grown, used)
+    if grown is linear:
+        return model
+    details = {**grown.evidence.details, "resolution": max(map(resolution, records))}
+    return judged(replace(grown, evidence=replace(grown.evidence, details=details)), used)
 
 
 def _may_be_nonlinear(linear: Model, codes: set[str]) -> bool:

@@ -43,6 +43,13 @@ def span(signals: Sequence[Floats]) -> tuple[float, float]:
     return float(min(lows)), float(max(highs))
 
 
+def resolution(record: Record) -> float:
+    """The least step between two of the sensor's readings, or 0 if it gave only one."""
+    first = record.y[:20_000]
+    steps = np.diff(np.unique(first[np.isfinite(first)]))
+    return float(steps.min()) if len(steps) else 0.0
+
+
 def without_spikes(record: Record) -> tuple[Record, list[Finding]]:
     """Drop lone readings that lie far from both neighbours, such as a sensor's error codes."""
     y = record.y

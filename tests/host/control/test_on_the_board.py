@@ -43,3 +43,10 @@ def test_motor_and_heater_settle_as_asked_and_shed_a_load(trial, settling):
 def test_a_random_plant_meets_its_specification(seed):
     verdict, text = random_plants.trial(seed)
     assert verdict == "met", text
+
+
+@pytest.mark.parametrize("seed", [82, 307, 569])
+def test_a_noisy_integrator_with_a_dead_zone_meets_its_specification(seed):
+    verdict, text = random_plants.trial(seed)
+    assert "integrating" in text and "dead zone" in text
+    assert verdict == "met", text
