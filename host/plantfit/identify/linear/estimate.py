@@ -20,6 +20,7 @@ from plantfit.models.transfer import Transfer
 from plantfit.records.record import Record
 
 _SEARCHED = 20_000  # The structure is chosen on at most so many samples, and then fitted to all.
+_GROSSLY = 25  # A ratio of held-out mean squared errors.
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,22 +79,8 @@ def estimate(records: Sequence[Record], choices: Choices, closed_loop: bool) -> 
     trained = _searched(data, first) if data.rich else _from_few_steps(data, choices)
     taps = np.ones(1)
     if data.rich:
-        wanders = choices.coasts and not closed_loop and _wanders(trained)
-        if wanders:  # Slow modes would mimic what a load adds up to, so start again from the speed.
-            speeds = whitened(data, np.array([1.0, -1.0]))
-            trained = (
-                _placed(_searched(speeds, choices), trained.data) if speeds.pieces else trained
-            )
-        steady = _without_drift_modes(trained)
-        if not steady.exact:
-            needed = (
-                closed_loop
-                or wanders
-                or steady is not trained
-                or (choices.moves and steady.structure.integrators > 0)
-            )
-            steady, taps = _against_coloured_noise(steady, choices, needed, not closed_loop)
-        trained = steady
+        again = _from_the_speed(trained, choices) if choices.coasts and not closed_loop else None
+        trained, taps = again or _steadied(trained, choices, closed_loop)
     whole, structure = trained.data.whole(), trained.structure
     if len(taps) == 1:
         final = refined(evaluated(whole, structure, trained.a, trained.weights))
@@ -160,8 +147,26 @@ def _from_few_steps(data: Data, choices: Choices) -> Candidate:
     return preferred(resting, moving)
 
 
-def _wanders(fit: Candidate) -> bool:
-    return bool(fit.lasting) and not fit.exact and fit.independent < fit.samples / 10
+def _steadied(plain: Candidate, choices: Choices, closed_loop: bool) -> tuple[Candidate, Floats]:
+    steady = _without_drift_modes(plain)
+    if steady.exact:
+        return steady, np.ones(1)
+    turns = choices.moves and steady.structure.integrators > 0
+    needed = closed_loop or steady is not plain or turns
+    return _against_coloured_noise(steady, choices, needed, not closed_loop)
+
+
+def _from_the_speed(plain: Candidate, choices: Choices) -> tuple[Candidate, Floats] | None:
+    """A position adds a load up, and slow modes would mimic that. Its differences do not."""
+    if plain.exact or not plain.lasting or plain.independent > plain.samples / 10:
+        return None
+    speeds = whitened(plain.data, np.array([1.0, -1.0]))
+    if not speeds.pieces:
+        return None
+    start = _without_drift_modes(_placed(_searched(speeds, choices), plain.data))
+    found = _against_coloured_noise(start, choices, needed=True, settled=True)
+    # A load makes held-out errors a matter of chance, but differences of noise can mislead grossly.
+    return found if found[0].held_loss < _GROSSLY * plain.held_loss else None
 
 
 def _without_drift_modes(best: Candidate) -> Candidate:
