@@ -26,6 +26,7 @@ def mechanical_model(attempt: Attempt, sliding: bool) -> Model | None:
     plain = _plain(attempt, uncut, short, longer) if loaded else None
     # Curves that follow the load gain up to about half of the error.
     if plain and not (model and free_run(model, lasting).rmse < free_run(plain, lasting).rmse / 2):
+        attempt.search.progress(f"Taking {len(plain.regions)} regions from the balance of forces")
         model = plain
     if model is None:
         return None
