@@ -164,7 +164,8 @@ def _may_be_nonlinear(linear: Model, codes: set[str]) -> bool:
         return False
     if "nonlinear" in codes or integrates(linear):
         return True
-    otherwise_good = evidence.details["short_term_fit_percent"] > 85
+    # A mode that outlasts the record adds a dead zone's errors up to what looks like drift.
+    otherwise_good = evidence.details["short_term_fit_percent"] > 85 and "short" not in codes
     return not (evidence.details["closed_loop"] or (otherwise_good and codes & {"drift", "jitter"}))
 
 

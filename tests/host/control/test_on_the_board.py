@@ -45,7 +45,7 @@ def test_a_random_plant_meets_its_specification(seed):
     assert verdict == "met", text
 
 
-@pytest.mark.parametrize("seed", [82, 307, 569])
+@pytest.mark.parametrize("seed", [82, 307, 569, 718, 851])
 def test_a_noisy_integrator_with_a_dead_zone_meets_its_specification(seed):
     verdict, text = random_plants.trial(seed)
     assert "integrating" in text and "dead zone" in text

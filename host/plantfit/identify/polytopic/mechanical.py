@@ -11,6 +11,7 @@ from plantfit.identify.polytopic.search import Search, held_out, independent_sha
 from plantfit.identify.polytopic.segments import Segments
 from plantfit.models.model import Model
 
+_ANOTHER_START = 0.85  # The share of the held-out loss that makes a second search worthwhile.
 _LOADED = 0.1  # The independent share of the errors that a load leaves.
 
 
@@ -46,21 +47,20 @@ def _grown(search: Search, training: Segments, lag: int) -> tuple[Fit, list[Fit]
     if abs(lag - best.sketch.lag) > 1:
         frames.append(refined(with_lag(frames[0], lag), 10))
         delayed = aligned(refined(with_lag(best, lag), 10))
-        best = search.grown(delayed) if clearly_better(delayed, [best]) else best
-    if best.sketch.terms and not has_input_curve(best.sketch):
-        best = _dead_zone_instead(search, started(best.sketch, training)) or best
-    return best, frames
+        if held_out(delayed) < _ANOTHER_START * held_out(best):
+            best = search.grown(delayed)
+    return _with_a_dead_zone(search, started(best.sketch, training)) or best, frames
 
 
-def _dead_zone_instead(search: Search, rubbing: Fit) -> Fit | None:
-    """Until the delay and the actuator are known, friction mimics them and a dead zone too."""
-    bare = refined(without(rubbing, *rubbing.sketch.terms), 5)
+def _with_a_dead_zone(search: Search, grown: Fit) -> Fit | None:
+    """In place of its terms: until the delay and the actuator are known, a dead zone hides."""
+    bare = refined(without(grown, *grown.sketch.terms), 5)
     trials = (refined(zone, 8, 0.01) for zone in dead_zones(bare, search.max_regions))
     dead = min(filter(search.affordable, trials), key=lambda trial: trial.loss, default=None)
-    if dead is None or dead.loss > NEARLY * rubbing.loss:
+    if dead is None or dead.loss > NEARLY * grown.loss:
         return None
     regrown = search.grown(aligned(refined(dead, 15)))
-    return regrown if held_out(started(regrown.sketch, rubbing.data)) < held_out(rubbing) else None
+    return regrown if held_out(started(regrown.sketch, grown.data)) < held_out(grown) else None
 
 
 def _plain(attempt: Attempt, grown: Fit, short: Segments, runs: Segments) -> Model | None:
