@@ -6,7 +6,8 @@ from functools import cached_property
 
 from plantfit.identify.polytopic.assembly import assembled
 from plantfit.identify.polytopic.finishing import evidence, free_run, polished
-from plantfit.identify.polytopic.refinement import Fit
+from plantfit.identify.polytopic.pruning import without
+from plantfit.identify.polytopic.refinement import Fit, refined
 from plantfit.identify.polytopic.search import Search, held_out
 from plantfit.identify.polytopic.segments import Segments, Span, cut
 from plantfit.models.model import Model
@@ -69,3 +70,8 @@ class Attempt:
 
 def clearly_better(fit: Fit, rivals: Sequence[Fit]) -> bool:
     return held_out(fit) < _CLEARLY_BETTER * min(map(held_out, rivals))
+
+
+def needs_terms(fit: Fit) -> bool:
+    """The gain may be from new states alone, such as one that counts the time to mimic a drift."""
+    return clearly_better(fit, [refined(without(fit, *fit.sketch.terms), 10)])

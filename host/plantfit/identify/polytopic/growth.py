@@ -7,7 +7,14 @@ import numpy as np
 
 from plantfit.errors import FitError
 from plantfit.identify.polytopic.assembly import assembled
-from plantfit.identify.polytopic.attempt import NEARLY, POLISHED, TOO_FEW, Attempt, clearly_better
+from plantfit.identify.polytopic.attempt import (
+    NEARLY,
+    POLISHED,
+    TOO_FEW,
+    Attempt,
+    clearly_better,
+    needs_terms,
+)
 from plantfit.identify.polytopic.balance import NO_MASS, Mass
 from plantfit.identify.polytopic.finishing import free_run, polished
 from plantfit.identify.polytopic.frames import (
@@ -15,7 +22,6 @@ from plantfit.identify.polytopic.frames import (
     lags_frame,
 )
 from plantfit.identify.polytopic.mechanical import mechanical_model
-from plantfit.identify.polytopic.pruning import without
 from plantfit.identify.polytopic.refinement import Fit, refined
 from plantfit.identify.polytopic.search import (
     ONLY_NOISE,
@@ -112,7 +118,7 @@ def _general_model(attempt: Attempt, integrates: bool) -> Model | None:
     found = []
     for starts in [[frame] for frame in frames] if few or not frames else [frames]:
         fit = attempt.search.grown(*starts)
-        if fit.sketch.terms and clearly_better(fit, [given, *frames]) and _needs_terms(fit):
+        if fit.sketch.terms and clearly_better(fit, [given, *frames]) and needs_terms(fit):
             found.append(fit)
             if independent_share(fit) > ONLY_NOISE:
                 break
@@ -133,11 +139,6 @@ def _general_model(attempt: Attempt, integrates: bool) -> Model | None:
     earned = not drifts or attempt.clearly_beats_linear(model, attempt.lasting)
     better = unseen and earned and attempt.error(model) < attempt.error(attempt.linear_model)
     return model if better else None
-
-
-def _needs_terms(fit: Fit) -> bool:
-    """The gain may be from new states alone, such as one that counts the time to mimic a drift."""
-    return clearly_better(fit, [refined(without(fit, *fit.sketch.terms), 10)])
 
 
 def _memory(model: Model) -> float:

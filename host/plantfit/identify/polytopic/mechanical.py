@@ -1,6 +1,13 @@
 """The search for a model whose states are position and velocity."""
 
-from plantfit.identify.polytopic.attempt import NEARLY, POLISHED, SEARCHED, Attempt, clearly_better
+from plantfit.identify.polytopic.attempt import (
+    NEARLY,
+    POLISHED,
+    SEARCHED,
+    Attempt,
+    clearly_better,
+    needs_terms,
+)
 from plantfit.identify.polytopic.finishing import free_run
 from plantfit.identify.polytopic.frames import aligned, mechanical_frame, with_lag
 from plantfit.identify.polytopic.plain import plain_fit
@@ -60,7 +67,8 @@ def _with_a_dead_zone(search: Search, grown: Fit) -> Fit | None:
     if dead is None or dead.loss > NEARLY * grown.loss:
         return None
     regrown = search.grown(aligned(refined(dead, 15)))
-    return regrown if held_out(started(regrown.sketch, grown.data)) < held_out(grown) else None
+    uncut = started(regrown.sketch, grown.data)
+    return regrown if held_out(uncut) < held_out(grown) and needs_terms(uncut) else None
 
 
 def _plain(attempt: Attempt, grown: Fit, short: Segments, runs: Segments) -> Model | None:
