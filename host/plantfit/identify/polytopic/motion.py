@@ -39,7 +39,7 @@ class Motion:
 
 def motions(data: Segments, lag: int) -> Iterator[Motion]:
     """One for each window that sees the plant move both ways."""
-    u = np.concatenate(data.inputs(lag)) + data.units.u_centre / data.units.u_spread
+    u = np.concatenate(data.inputs(lag)) - data.units.u_zero
     y = np.concatenate(data.outputs)
     y[np.cumsum([0, *(span.samples for span in data.spans[:-1])])] = y[-1] = np.nan
     for window in (window for window in WINDOWS if len(y) > 4 * window):

@@ -19,14 +19,12 @@ def plain_fit(like: Sketch, data: Segments, runs: Segments) -> Fit | None:
     forces = plain_forces(data, like.lag)
     if not (forces and forces.damped and -forces.dry < forces.top_speed / 4):
         return None
-    zero = -data.units.u_centre / data.units.u_spread
-    return started(_sketch(forces, like.linear[0, 1], zero), runs)
+    return started(_sketch(forces, like.linear[0, 1], data.units.u_zero), runs)
 
 
 def _sketch(forces: Forces, unit: float, zero: float) -> Sketch:
-    scale = (
-        np.expm1(forces.drag) / forces.drag / unit
-    )  # Drag eats some of a force within the sample.
+    # Drag eats some of a force within the sample.
+    scale = np.expm1(forces.drag) / forces.drag / unit
     # The sensor's lead stands for the fraction of a sample of delay.
     lead = 0.5 - np.clip(forces.delay - forces.lag, -0.4, 0.6)
     push = np.array([0, forces.drag * unit, forces.gain, forces.offset - forces.gain * zero])

@@ -107,7 +107,7 @@ def friction(fit: Fit, max_regions: int) -> Iterator[Fit]:
 def _balanced(fit: Fit, curve: Term) -> Iterator[Fit]:
     """The fit with this friction curve, and with its forces from least squares."""
     unit, reach = fit.sketch.linear[0, 1], curve.knots[-1]
-    zero = -fit.data.units.u_centre / fit.data.units.u_spread
+    zero = fit.data.units.u_zero
     for found, *_ in balances(fit.data, fit.sketch.lag):
         step = -found.dry / unit
         width = max(curve.knots[1], 1.05 * step)
@@ -127,7 +127,7 @@ def dead_zones(fit: Fit, max_regions: int) -> Iterator[Fit]:
     sketch, n = fit.sketch, fit.sketch.states
     if not sketch.mechanical or _room(sketch, max_regions) < 3 or _has_curve(sketch, n):
         return
-    v, zero = fit.points[:, n], -fit.data.units.u_centre / fit.data.units.u_spread
+    v, zero = fit.points[:, n], fit.data.units.u_zero
     reach = min(v.max() - zero, zero - v.min())
     for share in _DEAD_SHARES if reach > 0 else ():
         knots = np.array([v.min(), zero - share * reach, zero + share * reach, v.max()])

@@ -24,6 +24,11 @@ class Units(NamedTuple):
     y_centre: float
     y_spread: float
 
+    @property
+    def u_zero(self) -> float:
+        """Where an input of zero lies, once centred and of unit spread."""
+        return -self.u_centre / self.u_spread
+
 
 class Span(NamedTuple):
     """Samples [first, end) of a record, whose input is known from `known` on."""
