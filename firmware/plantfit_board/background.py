@@ -31,7 +31,7 @@ class Background:
         self.setpoint = setpoint
         self._controller, self._sensor, self._actuator = controller, sensor, actuator
         self._timer: Any = None
-        self._watchdog = Watchdog()
+        self._watchdog = Watchdog(marked=False)
         self._guard = Guard(self._off)
         period = round(controller.period * 1e6)
         self._ticks = messages.timer_ticks(period)

@@ -2,19 +2,34 @@
 
 import select
 import sys
-from time import ticks_diff, ticks_ms
+from time import sleep_us, ticks_add, ticks_diff, ticks_ms, ticks_us
 
+from plantfit_board.drivers import ESP32, STM32
 from plantfit_wire import frames
 
 _STALE_MS = 300  # A frame that stalls for this long has lost bytes.
 _CALM_MS = 1000
+_BAUD = 115200
+_BYTE_US = 87
+_PIECE = 64  # Half of the ESP32's transmit FIFO
+
+
+def baud() -> int:
+    """The rate of the UART that all output goes through, or 0 where there is only USB."""
+    if STM32:
+        import pyb
+
+        return _BAUD if pyb.repl_uart() else 0
+    return _BAUD if ESP32 else 0  # Builds with native USB copy their output to the UART too.
 
 
 class Console:
     """0x03 is data inside a frame and noise among damaged ones. Anywhere else it is Ctrl-C."""
 
     def __init__(self) -> None:
-        self.write = sys.stdout.buffer.write
+        self._write = sys.stdout.buffer.write
+        self.write = self._write_in_pieces if ESP32 else self._write
+        self._drained = ticks_us()  # When the UART will have sent all that it was given
         self._read = sys.stdin.buffer.readinto  # type: ignore[union-attr]
         self._poll = select.poll()
         self._poll.register(sys.stdin, select.POLLIN)
@@ -25,6 +40,20 @@ class Console:
         self._calm = True  # No frame and no noise for a while
         self._noisy = False
         self._after_return = False
+
+    def _write_in_pieces(self, data: bytes) -> int:
+        """An ESP32 runs no timer callback while a write waits for the UART, but does in a sleep."""
+        for at in range(0, len(data), _PIECE):
+            piece = data[at : at + _PIECE]
+            backlog = ticks_diff(self._drained, ticks_us())
+            if (
+                not 0 < backlog <= 2 * _PIECE * _BYTE_US
+            ):  # After a long rest, the ticks have wrapped.
+                backlog = 0
+            self._drained = ticks_add(ticks_us(), backlog + len(piece) * _BYTE_US)
+            sleep_us(max(0, backlog - _PIECE * _BYTE_US))
+            self._write(piece)
+        return len(data)
 
     def _ready(self, wait_ms: int) -> bool:
         for _ in self._poll.ipoll(wait_ms):

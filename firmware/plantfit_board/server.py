@@ -11,7 +11,7 @@ import machine
 import micropython
 
 from plantfit_board import VERSION, store, tick
-from plantfit_board.console import Console
+from plantfit_board.console import Console, baud
 from plantfit_board.drivers import clock
 from plantfit_board.station import Station
 from plantfit_board.telemetry import Telemetry
@@ -153,6 +153,7 @@ def _identity() -> "dict[str, Any]":
         "micropython": ".".join(str(part) for part in sys.implementation.version[:3]),
         "clock_hz": speed[0] if isinstance(speed, tuple) else speed,
         "hard_timer": clock.HARD,
+        "baud": baud(),
     }
 
 

@@ -2,17 +2,22 @@
 
 import machine
 
-from plantfit_board.drivers import RP2, RP2040
+from plantfit_board.drivers import ESP32, RP2, RP2040
 
 _TIMEOUT_MS = 3000
 _RP2_ENABLE = 1 << 30
 _RP2_ARMED_MARK = 0x6AB73121  # The SDK leaves this in scratch register 4 when it arms the watchdog.
 _RP2_CONTROL = 0x40058000 if RP2040 else 0x400D8000
 _RP2_SCRATCH = _RP2_CONTROL + 0x1C
+_ESP32_ARMED_MARK = b"plantfit armed"  # In the RTC's memory, which outlasts a reset but not a cut
 
 
 def fired() -> bool:
-    """Whether the last reset was the watchdog's."""
+    """Whether the last reset was that of a watchdog which plantfit had armed."""
+    if ESP32:  # Some boards power up through a watchdog reset.
+        if machine.RTC().memory() != _ESP32_ARMED_MARK:
+            return False
+        machine.RTC().memory(b"")
     if not hasattr(machine, "WDT") or machine.reset_cause() != machine.WDT_RESET:
         return False
     if not RP2:
@@ -24,10 +29,15 @@ def fired() -> bool:
 
 
 class Watchdog:
-    def __init__(self) -> None:
+    """`marked` lets `fired` know it later. That takes an ESP32's RTC memory."""
+
+    def __init__(self, marked: bool = True) -> None:
         self._timer: machine.WDT | None = None
+        self._marked = marked
 
     def arm(self) -> None:
+        if ESP32 and self._marked:
+            machine.RTC().memory(_ESP32_ARMED_MARK)
         self._timer = machine.WDT(timeout=_TIMEOUT_MS)
 
     def feed(self) -> None:

@@ -1,0 +1,57 @@
+"""The whole firmware on boards with a slow console, a soft timer or an odd way of starting."""
+
+import pytest
+
+import plantfit
+from plantfit.errors import RigError
+from support.rigs import heater_controller
+from support.uart_boards import Esp32, Nucleo, board_of
+
+
+def test_a_rate_that_the_uart_cannot_carry_is_refused_and_one_just_below_loses_nothing():
+    board, _ = board_of(Nucleo, "rc")
+    with board:
+        with pytest.raises(RigError, match=r"115,200 baud.*every 772 us"):
+            plantfit.record(board, period="700us")
+        record = plantfit.record(board, period="775us", samples=12_000)
+    assert record.info["samples_lost"] == 0
+
+
+def test_a_loop_that_streams_nothing_may_be_quicker_than_the_uart():
+    ranges = {"input_range": (0, 3.3), "output_range": (0, 3.3)}
+    controller = plantfit.design(plantfit.from_continuous([1], [0.1, 1], 0.001, **ranges))
+    board, _ = board_of(Nucleo, "rc")
+    with board:
+        with pytest.raises(RigError, match="--detach"):
+            plantfit.run(board, controller, setpoint=1, duration=1)
+        plantfit.launch(board, controller, setpoint=1)
+        assert board.status().running
+
+
+@pytest.fixture
+def esp32():
+    """A heater that an ESP32 runs alone."""
+    board, emulator = board_of(Esp32, "heater")
+    with board:
+        plantfit.upload(board, heater_controller(), standalone=True, setpoint=40)
+        emulator.power_cycle()
+        yield board, emulator
+
+
+def test_long_frames_do_not_hold_up_a_soft_timer(esp32):
+    board, emulator = esp32
+    emulator.run(300)
+    assert len(plantfit.download_log(board)) >= 500
+    assert plantfit.download(board).kind == "controller"
+    assert board.status().running
+    assert board.status().jitter_us < 1000
+
+
+def test_only_a_watchdog_that_was_armed_is_a_fault(esp32):
+    board, emulator = esp32
+    emulator.run(1)
+    emulator.power_cycle()
+    assert board.status().running
+    emulator.hung = True
+    emulator.run(4)
+    assert (board.status().fault, emulator.wiring.input) == ("watchdog", 0)
