@@ -9,6 +9,10 @@ class DataError(PlantfitError):
     """A file or an array cannot be used as it is."""
 
 
+class WriteError(PlantfitError, OSError):
+    """A file cannot be written, or must not be."""
+
+
 class FitError(PlantfitError):
     """The data cannot give the model asked for."""
 

@@ -57,7 +57,7 @@ class Ending:
     def data(self, path: Path) -> dict[str, Any]:
         info = self.record.info
         return {
-            "file": path,
+            "file": path if len(self.record) else None,
             "samples": len(self.record),
             "period_s": self.record.period,
             "samples_lost": info["samples_lost"],
@@ -69,6 +69,8 @@ class Ending:
         from plantfit.units import time_text
 
         record = self.record
+        if not len(record):
+            return f"{self.error}\nNo sample was taken, so {path} was not written.".lstrip()
         return (
             f"{self.error}\n" * bool(self.error)
             + "Stopped; the output is safe. " * self.interrupted

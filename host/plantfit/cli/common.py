@@ -12,6 +12,7 @@ import click
 from plantfit import units
 from plantfit.errors import PlantfitError
 from plantfit.plain import plain
+from plantfit.storage import is_same_file, require_writable
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ def command(function: Callable[..., Outcome | None]) -> click.Command:
     @wraps(function)
     def run(as_json: bool, **arguments: Any) -> None:
         try:
+            _require_outputs(arguments)
             outcome = function(**arguments)
         except (PlantfitError, OSError) as error:
             named = isinstance(error, OSError) and error.filename
@@ -45,6 +47,20 @@ def command(function: Callable[..., Outcome | None]) -> click.Command:
     made = click.command()(run)
     made.params.append(click.Option(["--json", "as_json"], is_flag=True, help="Print one object."))
     return made
+
+
+def _require_outputs(arguments: Mapping[str, Any]) -> None:
+    """A command writes the files `out` and `plot`, and reads every other one that it is given."""
+    kinds = {each.name: each.type for each in click.get_current_context().command.params}
+    files = {name: value for name, value in arguments.items() if value and kinds[name] is FILE}
+    outputs = [files.pop(name) for name in ("out", "plot") if name in files]
+    if len(outputs) == 2 and is_same_file(*outputs):
+        raise PlantfitError(f"-o and --plot both name {outputs[0]}. Give each its own file.")
+    inputs = list(files.values())
+    if "port" in arguments and "rig" not in files and Path("rig.toml").exists():
+        inputs.append("rig.toml")
+    for output in outputs:
+        require_writable(output, inputs)
 
 
 def say(message: str) -> None:

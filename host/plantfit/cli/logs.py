@@ -1,14 +1,12 @@
 """The options of every command that reads logs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import wraps
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from plantfit.cli.common import TIME, Outcome
-from plantfit.errors import PlantfitError
 
 if TYPE_CHECKING:
     from plantfit.records.record import Record
@@ -44,11 +42,6 @@ def log_options(function: Callable[..., Outcome]) -> Callable[..., Outcome]:
     for option in reversed(_OPTIONS.values()):
         run = option(run)
     return run
-
-
-def refuse_to_overwrite(target: Path, sources: Sequence[Path]) -> None:
-    if target.exists() and any(source.exists() and target.samefile(source) for source in sources):
-        raise PlantfitError(f"{target} is one of the files being read. Give -o another name.")
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:

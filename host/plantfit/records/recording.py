@@ -3,11 +3,9 @@
 import csv
 import io
 import json
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import IO, Annotated, Any, Self
 
 import msgspec
 import numpy as np
@@ -18,10 +16,11 @@ from plantfit.errors import DataError
 from plantfit.plain import plain
 from plantfit.records.record import Channel, Finding, Record
 from plantfit.records.sheet import MOST_SAMPLES, Sheet
-from plantfit.storage import PathLike, replacing, require_version
+from plantfit.storage import PathLike, replacing, require_version, streaming
 
 FORMAT, VERSION = "plantfit record", 1
 _ROWS_AT_ONCE = 50_000
+_ROOM_FOR_NOTES = 120  # Bytes
 
 
 @dataclass(frozen=True)
@@ -33,16 +32,20 @@ class _About:
     info: dict[str, Any] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
 
-    def header(self) -> bytes:
+    def header(self, spaces: int = 0) -> bytes:
         names = ["time (s)", self.input.label, self.output.label, *self.extras]
         text = io.StringIO()
-        rows = [FORMAT, VERSION], ["about", json.dumps(plain(asdict(self)))], map(_as_text, names)
+        about = json.dumps(plain(asdict(self))) + " " * spaces
+        rows = [FORMAT, VERSION], ["about", about], map(_as_text, names)
         csv.writer(text, lineterminator="\n").writerows(rows)
         return text.getvalue().encode()
 
 
 class RecordWriter:
-    """Writes a record as it arrives, so that a crash keeps every sample given so far."""
+    """Writes a record as it arrives, so that a crash keeps every sample given so far.
+
+    Until the first sample, an older file of that name stays as it is.
+    """
 
     def __init__(
         self,
@@ -53,36 +56,44 @@ class RecordWriter:
         extras: Sequence[str] = (),
         info: Mapping[str, Any] | None = None,
     ) -> None:
-        self._path = Path(path)
+        self._path = path
         self._about = _About(period, input, output, tuple(extras), dict(info or {}))
-        self._file = self._path.open("wb")
-        self._file.write(self._about.header())
-        self._file.flush()
+        self._header_size = len(self._about.header()) + _ROOM_FOR_NOTES
+        self._file: IO[bytes] | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._file.close()
+        if self._file:
+            self._file.close()
 
     def append(self, first_index: int, columns: ArrayLike) -> None:
         """Add rows of u, y and the extras. A jump in `first_index` leaves a gap."""
         rows = np.asarray(columns, dtype=float).reshape(-1, 2 + len(self._about.extras))
+        if not self._file:
+            self._file = streaming(self._path)
+            self._file.write(self._header())
         self._file.write(_lines(first_index, self._about.period_s, rows, "%.12g"))
         self._file.flush()
 
     def note(self, info_updates: Mapping[str, Any]) -> None:
-        """Add facts to the record's info. This copies the file, so keep it for the end."""
-        start = len(self._about.header())
+        """Add a few facts to the record's info, before closing it.
+
+        They go into room left in the header: Windows cannot replace a file that a viewer has open.
+        """
         self._about = replace(self._about, info={**self._about.info, **info_updates})
-        was_open = not self._file.closed
-        self._file.close()
-        with replacing(self._path) as new, self._path.open("rb") as old:
-            new.write(self._about.header())
-            old.seek(start)
-            shutil.copyfileobj(old, new)
-        if was_open:
-            self._file = self._path.open("ab")
+        header = self._header()
+        if self._file and self._file.seekable():
+            self._file.seek(0)
+            self._file.write(header)
+            self._file.seek(0, io.SEEK_END)
+
+    def _header(self) -> bytes:
+        spare = self._header_size - len(self._about.header())
+        if spare < 0:
+            raise ValueError("the notes do not fit the record's header")
+        return self._about.header(spare)
 
 
 def save(record: Record, path: PathLike) -> None:

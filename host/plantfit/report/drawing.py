@@ -2,10 +2,12 @@
 
 import io
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
@@ -13,7 +15,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
+from plantfit.errors import PlantfitError
 from plantfit.report.chart import GREY, GRID, HEAT, INK, PALE, Chart, Panel, Series, thinned
+from plantfit.storage import PathLike, replacing
 
 # In inches. A fixed layout draws in half the time of a solved one.
 _COLUMN, _LEFT, _RIGHT, _SCALE = 5.5, 0.95, 0.25, 0.8
@@ -34,6 +38,18 @@ class _ShownFigure(Figure):
     def _repr_png_(self) -> bytes:
         """A notebook shows a plain Figure only once pyplot is in use."""
         return png(self)
+
+
+def picture_format(path: PathLike) -> str:
+    kind = Path(path).suffix.lower().removeprefix(".") or "png"
+    if kind not in FigureCanvasBase.get_supported_filetypes():
+        raise PlantfitError(f"Cannot write {path}. End its name in .png, .svg or .pdf.")
+    return kind
+
+
+def save_figure(figure: Figure, path: PathLike) -> None:
+    with replacing(path) as file:
+        figure.savefig(file, format=picture_format(path))
 
 
 def png(figure: Figure) -> bytes:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from importlib.resources import files
-from io import BytesIO
 from pathlib import Path
 
 from plantfit import __version__
@@ -14,7 +13,7 @@ from plantfit.report.chart import Chart
 from plantfit.report.markup import details, element, text, verdict
 from plantfit.report.subjects import Reader, Thing, gather
 from plantfit.report.web_chart import described
-from plantfit.storage import PathLike, write_whole
+from plantfit.storage import PathLike, require_writable, unused, write_whole
 
 _PICTURES = (".png", ".svg", ".pdf")
 _HEAD = """<meta charset="utf-8">
@@ -27,7 +26,7 @@ _HINT = "Drag across a plot to zoom in, and double-click it to zoom out."
 
 def write_report(
     things: Thing | Sequence[Thing],
-    out: PathLike = "report.html",
+    out: PathLike | None = None,
     *,
     chart: str | Sequence[str] | None = None,
     title: str = "",
@@ -38,24 +37,31 @@ def write_report(
     A record given with a model is held against that model's free run. If `out` ends in .png, .svg
     or .pdf it gets the figure of `plantfit.plot`. `chart` picks charts by name, and `reader` opens
     logs. Each section returned has a `summary` with a `level`, a `verdict` and `findings`.
+    `out` is by default report.html, numbered if that exists.
 
     >>> plantfit.write_report([record, model], "motor.html")  # doctest: +SKIP
     """
-    kind = Path(out).suffix.lower()
-    if kind not in (".html", ".htm", *_PICTURES):
-        raise PlantfitError(f"Cannot write {out}. End its name in .html, .png, .svg or .pdf.")
+    out = out or unused("report.html")
+    kind = report_format(out)
+    require_writable(out, reading=[things])
     subjects = gather([things], reader)
     sections = sections_of(subjects)
     if kind in _PICTURES:
+        from plantfit.report.drawing import save_figure
         from plantfit.report.plots import figure_of
 
-        picture = BytesIO()
-        figure_of(subjects, chart, title).savefig(picture, format=kind[1:])
-        write_whole(out, picture.getvalue())
+        save_figure(figure_of(subjects, chart, title), out)
     else:
         charts = chosen(sections, chart)
         write_whole(out, _page(sections, charts, title).encode(errors="replace"))
     return sections
+
+
+def report_format(path: PathLike) -> str:
+    kind = Path(path).suffix.lower()
+    if kind not in (".html", ".htm", *_PICTURES):
+        raise PlantfitError(f"Cannot write {path}. End its name in .html, .png, .svg or .pdf.")
+    return kind
 
 
 def _page(sections: Sequence[Section], charts: Sequence[Sequence[Chart]], title: str) -> str:

@@ -11,8 +11,9 @@ from plantfit.control.pid import pid_program
 from plantfit.emulator.choosing import emulate
 from plantfit.identify.holdout import cut
 from plantfit.records.record import Record
+from plantfit.report.drawing import save_figure
 from plantfit.report.figures import demo_figure
-from plantfit.storage import PathLike
+from plantfit.storage import PathLike, unused
 from plantfit.workflow.connecting import connect
 from plantfit.workflow.pipeline import Files, identify_and_design, trial_steps
 from plantfit.workflow.running import run
@@ -37,13 +38,16 @@ class Demo:
 
 def demo(
     plant: str = "arm",
-    out: PathLike = "plantfit-demo",
+    out: PathLike | None = None,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Demo:
-    """Record, fit, design, upload and run on `plant`, leaving every file in the folder `out`."""
+    """Record, fit, design, upload and run on `plant`, leaving every file in the folder `out`.
+
+    That is by default a new folder, plantfit-demo.
+    """
     port = emulate(plant)
     with connect(port) as board:
-        files = Files(Path(out))
+        files = Files(Path(out or unused("plantfit-demo")))
         is_arm = plant.lower().startswith("arm")
         recorded, controller = identify_and_design(
             board, files, {}, REFERENCE_DESIGN if is_arm else {}, progress
@@ -65,6 +69,6 @@ def demo(
     figure = demo_figure(
         recorded, controller.model, scored[0], scored[1], f"plantfit demo: {plant}"
     )
-    figure.savefig(files.path("plot", "demo.png"))
+    save_figure(figure, files.path("plot", "demo.png"))
     errors = [tracking_rmse(each.y, each.extras["reference"]) for each in scored]
     return Demo(recorded, controller, ours, errors[0], errors[1], lost, files.made)

@@ -9,6 +9,7 @@ from plantfit.control.controller import Controller
 from plantfit.device.board import Board
 from plantfit.identify.fitting import fit
 from plantfit.records.record import Record
+from plantfit.storage import unused, unused_together
 from plantfit.tables.checked import compile_table
 from plantfit.workflow.designing import design
 from plantfit.workflow.recording import record
@@ -17,18 +18,21 @@ from plantfit.workflow.transfers import upload
 
 Progress = Callable[[str], None]
 _FIT_SHARE = 0.35  # Of the period, for the model; the rest is for control, guards and streaming.
+_USUAL_FILES = "record.csv", "model.json", "controller.json", "controller.table", "run.csv"
 
 
 class Files:
-    """A folder of results, which remembers what was put in it."""
+    """A folder of results, which remembers what was put in it, and keeps what it held."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._folder = folder
+        first = unused_together(folder / name for name in _USUAL_FILES)[0]
+        self._number = first.stem.removeprefix("record")
         self.made: dict[str, Path] = {}
 
     def path(self, role: str, name: str) -> Path:
-        self.made[role] = self._folder / name
+        self.made[role] = unused(self._folder / name.replace(".", f"{self._number}.", 1))
         return self.made[role]
 
 

@@ -7,8 +7,8 @@ from typing import TypeAlias
 from plantfit.blocks.excitations import Excitation
 from plantfit.errors import RigError
 from plantfit.records.record import Record
-from plantfit.rigs.rig import Rig
-from plantfit.storage import PathLike
+from plantfit.rigs.rig import DEFAULT_FILE, Rig
+from plantfit.storage import PathLike, require_writable
 from plantfit.tables.checked import Compilable, compile_table
 from plantfit.tables.linking import Plan, board_period, open_loop
 from plantfit.units import hertz, seconds
@@ -46,6 +46,7 @@ def record(
     that sequence. With `under`, that controller holds `setpoint` and the signal is its dither.
     `out` is written as samples arrive. A fault raises FaultError, which holds the record so far.
     """
+    require_writable(out, reading=[under, rig or DEFAULT_FILE])
     with opened(board, rig) as reached:
         wired = reached.rig()
         usual = wired.experiment

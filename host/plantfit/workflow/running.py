@@ -11,7 +11,8 @@ from plantfit.device.board import Board
 from plantfit.errors import RigError
 from plantfit.models.model import Model
 from plantfit.records.record import Record
-from plantfit.storage import PathLike
+from plantfit.rigs.rig import DEFAULT_FILE
+from plantfit.storage import PathLike, require_writable
 from plantfit.tables.checked import Compilable, compile_table, loaded
 from plantfit.tables.linking import Plan
 from plantfit.tables.table import Table
@@ -40,6 +41,7 @@ def run(
     Several setpoints, as steps or a profile, follow one another `every` so often. One setpoint with
     no `duration` is held until Ctrl-C, or until `watch` stops it.
     """
+    require_writable(out, reading=[controller, rig or DEFAULT_FILE])
     with opened(board, rig) as reached:
         source = _controller(reached, controller)
         table = compile_table(source)
@@ -128,6 +130,7 @@ def run_model(
     watch: Watch | None = None,
 ) -> Record:
     """Let the board be the plant: the sensor is the model's input, and the drive its output."""
+    require_writable(out, reading=[model, rig or DEFAULT_FILE])
     table = _model_table(model)
     plan = Plan(_samples(table, duration))
     with opened(board, rig) as reached:
@@ -139,6 +142,7 @@ def track(board: Where, model: Compilable, *, trip: float | None = None, **signa
 
     The record's "prediction" is the model's. A residual beyond `trip` is a fault.
     """
+    require_writable(signal.get("out"), reading=[model])
     source = loaded(model)
     source = source.model if isinstance(source, Controller) else source
     if not isinstance(source, Model):

@@ -17,7 +17,7 @@ from plantfit.errors import BoardError, RigError
 from plantfit.records.record import Channel, Record
 from plantfit.records.recording import RecordWriter
 from plantfit.rigs.rig import Rig
-from plantfit.storage import PathLike
+from plantfit.storage import PathLike, require_writable
 from plantfit.tables.checked import Compilable, compile_table
 from plantfit.tables.linking import Plan, check_setpoints, link
 from plantfit.tables.table import Table
@@ -132,6 +132,7 @@ class Session:
 
     def complete(self, out: PathLike | None = None, watch: Watch | None = None) -> Record:
         """Start, and receive until the end. However that comes, the loop is stopped."""
+        require_writable(out)
         linked = start(self._board, self._table, self._plan)
         self._stream = Stream(self._board.link, linked.description)
         with ExitStack() as stack:

@@ -8,14 +8,8 @@ from plantfit.units import amount
 
 @command
 @click.argument("plant", default="arm")
-@click.option(
-    "--out",
-    "-o",
-    type=FOLDER,
-    default="plantfit-demo",
-    show_default=True,
-)
-def demo(plant: str, out: Path) -> Outcome:
+@click.option("--out", "-o", type=FOLDER, help="Default: plantfit-demo, numbered if that exists.")
+def demo(plant: str, out: Path | None) -> Outcome:
     """Record, fit, design, upload and run, on an emulated board.
 
     PLANT is arm (the default), motor, heater, rc, msd, mystery-N or FILE.py:FUNCTION.
@@ -38,6 +32,6 @@ def demo(plant: str, out: Path) -> Outcome:
         f"\n{model}\n\n{result.controller}\n\n"
         f"Tracking error on the emulated board: {amount(result.tracking_rmse, unit)} RMS; "
         f"a PID with the same feedback has {result.pid_tracking_rmse:.3g}.\n"
-        f"Samples lost: {result.samples_lost}. The files are in {out}; see {result.files['plot']}."
+        f"Samples lost: {result.samples_lost}. See {result.files['plot']}, and the files beside it."
     )
     return Outcome(data, text)

@@ -4,7 +4,8 @@ from typing import Any
 import click
 
 from plantfit.cli.common import FILE, TIME, Outcome, command
-from plantfit.cli.logs import refuse_to_overwrite
+from plantfit.errors import PlantfitError
+from plantfit.storage import require_writable, unused, unused_together
 
 
 def _coefficients(_: click.Context, __: click.Parameter, text: str | None) -> Any:
@@ -44,14 +45,10 @@ def design(model: Path, out: Path | None, **options: Any) -> Outcome:
     """Make a controller from a model, and check it in the board's arithmetic."""
     import plantfit
 
-    loaded = plantfit.load(model)
-    out = out or model.with_name(f"{model.stem}-controller.json")
-    out = out.with_suffix(".json") if out.suffix.lower() == ".table" else out
-    table_file = out.with_suffix(".table")
-    for target in (out, table_file):
-        refuse_to_overwrite(target, [model])
-    controller = plantfit.design(loaded, **options)
+    controller = plantfit.design(plantfit.load(model), **options)
     table = plantfit.compile_table(controller)
+    out, table_file = _names(model, out)
+    require_writable(table_file)
     controller.save(out)
     table.save(table_file)
     cost = f"{table.size:,} bytes, about {table.step_seconds * 1e6:.0f} us a step on a Pico"
@@ -59,3 +56,29 @@ def design(model: Path, out: Path | None, **options: Any) -> Outcome:
         {**controller.summary(), "step_s": table.step_seconds, "file": out, "table": table_file},
         f"{controller}\n\nWrote {out} and {table_file} ({cost}).",
     )
+
+
+def _names(model: Path, out: Path | None) -> list[Path]:
+    """Of the controller and its table. The user names one of them at most."""
+    if out is None:
+        stem = f"{model.stem}-controller"
+        return unused_together(model.with_name(stem + ending) for ending in (".json", ".table"))
+    if out.suffix.lower() == ".table":
+        return [unused(out.with_suffix(".json")), out]
+    if out.exists() and not out.is_file():  # Nothing belongs beside a pipe or a device.
+        return [out, unused(f"{model.stem}-controller.table")]
+    table = out.with_suffix(".table")
+    return [out, table if _is_compiled_from(table, out) else unused(table)]
+
+
+def _is_compiled_from(table_file: Path, controller_file: Path) -> bool:
+    """Such a table goes with its controller: left behind, it would run the old design."""
+    import plantfit
+
+    try:
+        table, old = plantfit.load_table(table_file), plantfit.load_controller(controller_file)
+    except (PlantfitError, OSError):
+        return False
+    settling = table.description.get("design", {}).get("settling")
+    is_linked = "plan" in table.description
+    return not is_linked and (table.period, settling) == (old.period, old.specification.settling)

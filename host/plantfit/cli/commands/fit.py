@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from plantfit.cli.common import FILE, TIME, Outcome, command, say
-from plantfit.cli.logs import Reader, log_options, refuse_to_overwrite
+from plantfit.cli.logs import Reader, log_options
+from plantfit.storage import unused
 
 _METHODS = click.Choice(["auto", "linear", "arx", "segregate-ls", "segregate-ekf"])
 
@@ -34,9 +35,8 @@ def fit(
     """Identify a model from recordings or logs."""
     from plantfit.identify.fitting import fit
 
-    target = out or Path(f"{logs[0].stem}.model.json")
-    refuse_to_overwrite(target, logs)
     model = fit([read(log) for log in logs], method, progress=say, **options)
+    target = out or unused(f"{logs[0].stem}.model.json")
     model.save(target)
     evidence, text = model.evidence, str(model)
     data = {

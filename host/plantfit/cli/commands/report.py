@@ -4,7 +4,8 @@ from pathlib import Path
 import click
 
 from plantfit.cli.common import FILE, Outcome, command
-from plantfit.cli.logs import Reader, log_options, refuse_to_overwrite
+from plantfit.cli.logs import Reader, log_options
+from plantfit.storage import unused
 
 
 @command
@@ -34,8 +35,7 @@ def report(
     from plantfit.models.text import finding_lines
     from plantfit.report.page import write_report
 
-    target = out or Path(f"{files[0].stem}.html")
-    refuse_to_overwrite(target, files)
+    target = out or unused(f"{files[0].stem}.html")
     sections = write_report(files, target, chart=chart, title=title, reader=read)
     lines, data = [], []
     for section in sections:

@@ -35,6 +35,10 @@ def run(file: Path | None, port: str | None, rig: Path | None, **given: Any) -> 
     from plantfit.records.reading import read_values
 
     _check(file, given)
+    if given["plot"]:
+        from plantfit.report.page import report_format, write_report
+
+        report_format(given["plot"])
     path = given["out"] or unused("run.csv")
     setpoint = (
         read_values(given["profile"]) if given["profile"] else given["steps"] or given["setpoint"]
@@ -54,9 +58,7 @@ def run(file: Path | None, port: str | None, rig: Path | None, **given: Any) -> 
             lambda watch: job(board, file, out=path, watch=with_typing(watch), **course)
         )
     result = plantfit.judge(ending.record)
-    if given["plot"]:
-        from plantfit.report.page import write_report
-
+    if given["plot"] and len(ending.record):
         write_report([ending.record], given["plot"])
     text = "\n".join(filter(None, [str(result), ending.text(path)]))
     return Outcome(ending.data(path) | asdict(result), text, failed=bool(ending.error))

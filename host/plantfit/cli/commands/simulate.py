@@ -3,7 +3,8 @@ from pathlib import Path
 import click
 
 from plantfit.cli.common import FILE, TIME, Outcome, command
-from plantfit.cli.logs import Reader, log_options, refuse_to_overwrite
+from plantfit.cli.logs import Reader, log_options
+from plantfit.storage import unused
 
 
 @command
@@ -37,8 +38,7 @@ def simulate(
 
     if log and (step is not None or duration):
         raise click.UsageError("Give a LOG, or --step and --duration, but not both.")
-    target = out or Path(f"{model_file.stem.removesuffix('.model')}.simulation.csv")
-    refuse_to_overwrite(target, [model_file, *([log] if log else [])])
+    target = out or unused(f"{model_file.stem.removesuffix('.model')}.simulation.csv")
     model = load(model_file)
     run = (
         replayed(model, read(log, like=model, needs_output=False))

@@ -28,14 +28,16 @@ def sweep(
 ) -> Outcome:
     """Repeat the experiment over periods and amplitudes, or frequencies, and draw the result."""
     import plantfit
+    from plantfit.report.drawing import picture_format, save_figure
 
+    picture_format(out or "sweep.png")
     if bool(given["periods"]) == bool(given["frequencies"]):
         raise PlantfitError("Give either --periods, such as 0.1s,0.5s,1s, or --frequencies.")
     known = plantfit.load(model) if model else None
     with plantfit.connect(port, rig) as board, watching() as watch:
         data, lines, figure = (_periods if given["periods"] else _sines)(board, watch, known, given)
     path = out or unused("sweep.png")
-    figure.savefig(path)
+    save_figure(figure, path)
     return Outcome(data | {"plot": path}, "\n".join([*lines, f"The plot is in {path}."]))
 
 
