@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 import plantfit
 from plantfit.arrays import Floats
-from plantfit.models.physical import mass_spring_damper
+from plantfit.models.building import mass_spring_damper
 from plantfit.report.figures import response_figure, sweep_figure
 
 BOARD = "emulator:msd"

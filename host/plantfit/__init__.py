@@ -13,7 +13,7 @@ _HOMES = {
     "records.reading": ["read"],
     "models.model": ["Model", "Region"],
     "models.files": ["load"],
-    "models.transfer": ["from_continuous", "from_discrete"],
+    "models.building": ["from_continuous", "from_discrete"],
     "rigs.rig": ["Rig", "load_rig"],
     "rigs.templates": ["init"],
     "tables.checked": ["compile_table"],

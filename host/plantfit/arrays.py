@@ -14,3 +14,13 @@ def frozen(values: ArrayLike) -> Floats:
     array = np.array(values, dtype=np.float64, order="C")
     array.flags.writeable = False
     return array
+
+
+def by_channel(samples: Floats) -> Floats:
+    """Samples by channels, also for the one-dimensional samples of a single channel."""
+    return samples[:, None] if samples.ndim == 1 else samples
+
+
+def as_given(samples: Floats) -> Floats:
+    """The inverse of `by_channel`."""
+    return samples[:, 0] if samples.shape[1] == 1 else samples

@@ -35,6 +35,10 @@ def amount(value: float | None, unit: str = "", digits: int = 3) -> str:
     return "-" if value is None else f"{value:.{digits}g} {unit}".rstrip()
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def _split(value: str | float, wanted: str) -> tuple[float, str]:
     match = _QUANTITY.fullmatch(str(value).lower())
     if not match or match[2] not in _SECONDS | _HERTZ or not 0 < float(match[1]) < float("inf"):

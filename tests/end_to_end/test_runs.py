@@ -6,7 +6,7 @@ import pytest
 import hand_models
 import plantfit
 from plantfit.errors import RigError
-from plantfit.models.physical import mass_spring_damper
+from plantfit.models.building import mass_spring_damper
 from support.rigs import board_with, rc_controller, varied
 
 

@@ -6,7 +6,7 @@ from time import process_time
 
 import numpy as np
 
-from plantfit.models.physical import mass_spring_damper
+from plantfit.models.building import mass_spring_damper
 from plantfit.records.record import Record
 from plantfit.report.page import write_report
 

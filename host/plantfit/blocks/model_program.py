@@ -58,7 +58,7 @@ def advance(
 
 def input_span(model: Model) -> tuple[float, float]:
     """The inputs of the data, of the drive and of rest, and as much again on either side."""
-    ends = [*model.input_range, *model.evidence.details.get("input_limits", ()), 0.0]
+    ends = [*model.input_range, *(model.input_limits or ()), 0.0]
     width = (max(ends) - min(ends)) or 1.0
     return min(ends) - width, max(ends) + width
 

@@ -47,7 +47,7 @@ def design_controller(
     checks.check_positive(step=step, rate_limit=rate_limit, feedback=feedback, trip=trip)
     checks.check_overshoot(overshoot)
     if limits is None:
-        limits = model.evidence.details.get("input_limits") or model.input_range
+        limits = model.input_limits or model.input_range
     asked = Specification(
         settling=0.0 if settling is None else seconds(settling),
         overshoot=float(overshoot or 0),

@@ -85,9 +85,9 @@ class _Law:
         error = ports.publish("prediction", lean(output, span(ports.outputs))) - ports.measured
         if self.inverse.curve and self.controller.extent.reach is None:
             # Or a setpoint between two counts would keep the drive hunting across its dead zone.
-            evidence = self.controller.model.evidence
-            half_a_count = evidence.details.get("resolution", np.inf) / 2
-            grain = min(half_a_count, _HALF_A_COUNT * (evidence.noise or 0.0))
+            model = self.controller.model
+            half_a_count = (model.resolution or np.inf) / 2
+            grain = min(half_a_count, _HALF_A_COUNT * (model.evidence.noise or 0.0))
             error -= program.let("within a count", error, (-grain, grain)) if grain else 0.0
         gap = self.reference.output(response.command) - self.states[0]
         program.set({self.feedback.error: error, self.gap: gap})

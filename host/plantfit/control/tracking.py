@@ -26,7 +26,7 @@ def tracking_program(model: Model, trip: float | None = None) -> Program:
     """
     check_positive(trip=trip)
     program = Program(model.period)
-    limits = model.evidence.details.get("input_limits") or model_program.input_span(model)
+    limits = model.input_limits or model_program.input_span(model)
     proper = survey.strictly_proper(model)
     spans = model_program.state_spans(proper, model_program.input_span(model))
     ends = np.sort(proper.C[:, None] * spans).sum(axis=0) + model.d

@@ -12,9 +12,10 @@ from plantfit.identify.diagnosis import POOR_FIT
 from plantfit.identify.feedback import refuse_without_excitation
 from plantfit.identify.holdout import HELD_OUT_SHARE, Score, score_of
 from plantfit.identify.linear.kernel import difference_run
+from plantfit.models.building import from_discrete
 from plantfit.models.evidence import Evidence
 from plantfit.models.model import Model
-from plantfit.models.transfer import from_discrete, shifted
+from plantfit.models.transfer import shifted
 from plantfit.records.record import Finding, Record
 
 _SCORED = 100_000
@@ -38,16 +39,11 @@ def fit_arx(records: Sequence[Record], na: int, nb: int, delay: int, offset: boo
     if score and score.fit_percent < 99 and score.rmse > 1.5 * whole.one_step_rmse:
         findings.append(_BIASED)
     details = {
-        "a": whole.a.tolist(),
-        "b": whole.b.tolist(),
-        "offset": whole.offset,
         "a_errors": [0.0, *errors[:na].tolist()],
         "b_errors": [0.0] * delay + errors[na:-1].tolist(),
         "offset_error": float(errors[-1]),
         "one_step_rmse": whole.one_step_rmse,
     }
-    if model.states <= 4:
-        details["spread"] = _in_increments(whole, model, na, delay).tolist()
     evidence = Evidence(
         "arx",
         score.fit_percent if score else None,
@@ -56,6 +52,7 @@ def fit_arx(records: Sequence[Record], na: int, nb: int, delay: int, offset: boo
         poor=bool(score and not score.fit_percent >= POOR_FIT),
         findings=(*findings, *period_findings(model)),
         details=details,
+        spread=_in_increments(whole, model, na, delay) if model.states <= 4 else None,
     )
     return replace(model, evidence=evidence)
 

@@ -66,7 +66,7 @@ def residual_findings(model: Model, run: Run) -> list[Finding]:
     trend = np.array([time, time**2, time**3])
     plain, curved = (c[:, settled] for c in _terms(model, run))
     drift, bend = _share(trend, plain, residual), _share(curved, plain, residual)
-    if model.evidence.details.get("closed_loop"):  # The input carries past noise; only news count.
+    if model.evidence.closed_loop:  # The input carries past noise; only news count.
         taps = whitener(residual)
         white = [
             np.array([np.convolve(row, taps, "valid") for row in rows])

@@ -17,7 +17,7 @@ from plantfit.identify.linear_model import choices_for, fit_linear
 from plantfit.identify.polytopic.balance import NO_MASS, SLIDING_DELAY, mass_in
 from plantfit.identify.screening import as_records, as_step, resolution, span, without_spikes
 from plantfit.identify.verdict import judged, with_ranges
-from plantfit.models.model import Model
+from plantfit.models.model import Model, require_siso
 from plantfit.records.record import Record
 from plantfit.units import seconds
 
@@ -65,6 +65,7 @@ def fit(
     if "tick_budget" in given:
         given["tick_budget"] = seconds(given["tick_budget"])
     checked = as_records(records)
+    require_siso(checked[0], "fit")
     low, high = span([record.y for record in checked])
     if low == high:
         raise FitError(
@@ -76,10 +77,8 @@ def fit(
         say("Compiling, once after installing: a few seconds")
     model = _METHODS[method](checked, say, **given)
     own = dict.fromkeys(finding for record in checked for finding in record.findings)
-    limits = {key: value for key, value in checked[0].info.items() if key == "input_limits"}
-    findings, details = (*own, *model.evidence.findings), {**model.evidence.details, **limits}
-    evidence = replace(model.evidence, findings=findings, details=details)
-    return replace(model, evidence=evidence)
+    evidence = replace(model.evidence, findings=(*own, *model.evidence.findings))
+    return replace(model, evidence=evidence, input_limits=checked[0].info.get("input_limits"))
 
 
 def _arx(
@@ -153,8 +152,7 @@ def _auto(
     )
     if grown is linear:
         return model
-    details = {**grown.evidence.details, "resolution": max(map(resolution, records))}
-    return judged(replace(grown, evidence=replace(grown.evidence, details=details)), used)
+    return judged(replace(grown, resolution=max(map(resolution, records))), used)
 
 
 def _may_be_nonlinear(linear: Model, codes: set[str]) -> bool:
@@ -165,8 +163,8 @@ def _may_be_nonlinear(linear: Model, codes: set[str]) -> bool:
     if "nonlinear" in codes or integrates(linear):
         return True
     # A mode that outlasts the record adds a dead zone's errors up to what looks like drift.
-    otherwise_good = evidence.details["short_term_fit_percent"] > 85 and "short" not in codes
-    return not (evidence.details["closed_loop"] or (otherwise_good and codes & {"drift", "jitter"}))
+    otherwise_good = (evidence.short_term_fit_percent or 0) > 85 and "short" not in codes
+    return not (evidence.closed_loop or (otherwise_good and codes & {"drift", "jitter"}))
 
 
 def _segregating(estimator: str) -> Callable[..., Model]:

@@ -124,7 +124,7 @@ def _bends_at(found: Estimate, levels: Sequence[float]) -> bool:
 def _overshoots(
     trial: Estimate, records: Sequence[Record], unclipped: Sequence[Record], level: float
 ) -> bool:
-    model, centre = trial.transfer().model(records[0].period), trial.final.data.output_centre
+    model, centre = trial.model(records[0].period), trial.final.data.output_centre
     pairs = zip(records, unclipped, strict=True)
     there = np.concatenate([free_run(model, rest, len(rest))[r.y == level] for r, rest in pairs])
     beyond = (there[np.isfinite(there)] - level) * np.sign(level - centre)
@@ -143,7 +143,7 @@ def _clipping(levels: Sequence[float]) -> Finding:
 
 def _model(found: Estimate, period: float, findings: Sequence[Finding], closed: bool) -> Model:
     score, final = found.score, found.final
-    details = {"closed_loop": closed, "exact": final.exact, "spread": found.spread().tolist()}
+    details = {"exact": final.exact}
     evidence = Evidence(
         "linear",
         score.fit_percent,
@@ -152,5 +152,7 @@ def _model(found: Estimate, period: float, findings: Sequence[Finding], closed: 
         False,
         tuple(findings),
         details,
+        closed_loop=closed,
+        spread=found.spread(),
     )
-    return found.transfer().model(period, evidence=evidence)
+    return replace(found.model(period), evidence=evidence)

@@ -92,9 +92,10 @@ def judged(model: Model, records: Sequence[Record]) -> Model:
     noise = white_level(run.residual) if evidence.noise is None else evidence.noise
     if record.info.get("motion") == "position":
         findings = [finding for finding in findings if finding.code != "integrator"]
-    details = {**evidence.details, "short_term_fit_percent": short_term}
     found = (*evidence.findings, *findings)
-    evidence = replace(evidence, noise=noise, poor=poor, findings=found, details=details)
+    evidence = replace(
+        evidence, noise=noise, poor=poor, findings=found, short_term_fit_percent=short_term
+    )
     return replace(model, evidence=evidence)
 
 

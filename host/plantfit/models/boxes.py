@@ -1,16 +1,17 @@
 """A model as Tebbens lists it: boxes in the state space, each with a continuous-time (A, B, b)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import expm, logm
+from scipy.linalg import logm
 
-from plantfit.arrays import Floats
+from plantfit.arrays import Floats, as_given
 from plantfit.errors import DataError
 from plantfit.models.model import Model, Region, RegionTree
-from plantfit.models.tree import Split
+from plantfit.models.transfer import zero_order_hold
+from plantfit.models.tree import Split, paths
 
 # How far a state may leave the boxes, in widths of them all together.
 _REACH = 4.0
@@ -26,19 +27,16 @@ class Box(NamedTuple):
     error: float | None = None
 
 
-def sampled(rates: Floats, period: float, error: float | None = None) -> Region:
-    """The region that holds its input over a period, for the continuous-time rows [A B b]."""
-    n = len(rates)
-    generator = np.zeros((2 * n, 2 * n))
-    generator[:n] = np.hstack([rates[:, :n], np.eye(n)]) * period
-    rows = expm(generator)[:n, n:] @ rates
-    return Region(rows[:, :n], rows[:, n], rows[:, n + 1], error)
+def region_of(box: Box, period: float) -> Region:
+    """The box's dynamics with the input held over a period."""
+    rates = box.A * period, np.column_stack([box.B, box.b]) * period
+    return Region.from_rows(np.hstack(zero_order_hold(*rates)), box.error)
 
 
 def continuous(rows: Floats, period: float) -> Floats | None:
-    """The inverse of `sampled`, or None where a pole on the negative axis leaves it without one."""
+    """The continuous-time [A B b] of a region's rows; None with a pole on the negative axis."""
     n = len(rows)
-    step = np.eye(n + 2)
+    step = np.eye(rows.shape[1])
     step[:n] += rows
     poles = np.linalg.eigvals(step)
     if ((poles.real < 1e-12) & (np.abs(poles.imag) < 1e-9)).any():
@@ -65,23 +63,27 @@ def boxes(model: Model) -> list[Box]:
         "Fit with the method segregate-ls or segregate-ekf to get such a table."
     )
 
-    def visit(node: RegionTree, bounds: Floats) -> Iterator[Box]:
-        if isinstance(node, Split):
-            state = int(np.argmax(node.on))
-            if node.width or state == n or not np.array_equal(node.on, np.eye(n + 1)[state]):
+    if model.state_range is None or any(model.lags) or np.any(model.D):
+        raise refusal
+    found = []
+    for path, region in paths(model.tree):
+        bounds = model.state_range
+        for split, above in path:
+            state = int(np.argmax(split.on))
+            if split.width or state >= n or split.on != _along(state, len(split.on)):
                 raise refusal
-            below, above = halves(bounds, state, node.threshold)
-            yield from visit(node.below, below)
-            yield from visit(node.above, above)
-            return
-        rates = continuous(np.column_stack([node.A, node.B, node.b]), model.period)
+            bounds = halves(bounds, state, split.threshold)[above]
+        rates = continuous(region.rows, model.period)
         if rates is None:
             raise refusal
-        yield Box(bounds, rates[:, :n], rates[:, n], rates[:, n + 1], node.error)
+        found.append(
+            Box(bounds, rates[:, :n], as_given(rates[:, n:-1]), rates[:, -1], region.error)
+        )
+    return found
 
-    if model.state_range is None or model.input_lag or model.D:
-        raise refusal
-    return list(visit(model.tree, model.state_range))
+
+def _along(state: int, signals: int) -> tuple[float, ...]:
+    return tuple(np.eye(signals)[state].tolist())
 
 
 def hull(areas: Sequence[Box]) -> Floats:
@@ -91,7 +93,7 @@ def hull(areas: Sequence[Box]) -> Floats:
 
 def tree_of(areas: Sequence[Box], period: float) -> RegionTree:
     """The tree over boxes that fill their hull exactly. Errors name areas by number, from 1."""
-    regions = [sampled(np.column_stack([a.A, a.B, a.b]), period, a.error) for a in areas]
+    regions = [region_of(area, period) for area in areas]
     for number, region in enumerate(regions, 1):
         if not np.isfinite([region.A.sum(), region.B.sum(), region.b.sum()]).all():
             raise DataError(
@@ -113,7 +115,7 @@ def tree_of(areas: Sequence[Box], period: float) -> RegionTree:
         if cuts:
             _, state, edge, *members = min(cuts, key=lambda cut: cut[0])
             sides = map(divide, halves(cell, state, edge), members)
-            return Split(tuple(np.eye(n + 1)[state].tolist()), edge, 0.0, *sides)
+            return Split(_along(state, regions[0].rows.shape[1] - 1), edge, 0.0, *sides)
         if len(inside) == 1:
             return regions[int(inside[0])]
         if not len(inside):

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.polynomial import polynomial as poly
 
-from plantfit.errors import PlantfitError
-from plantfit.models.model import Model
-from plantfit.models.transfer import Transfer, from_continuous, monic, transfer_of
+from plantfit.models.state_space import StateSpace
+from plantfit.models.transfer import Transfer, coefficients, monic, transfer_of
 
 
 @dataclass(frozen=True)
@@ -25,14 +24,7 @@ class Quantity:
         return self.value - 1.96 * self.error, self.value + 1.96 * self.error
 
 
-def mass_spring_damper(m: float, c: float, k: float, period: float | str) -> Model:
-    """The exact sampled model of m y'' + c y' + k y = u, whatever its damping."""
-    if not m > 0:
-        raise PlantfitError("The mass must be above zero.")
-    return from_continuous([1], [m, c, k], period)
-
-
-def physical(model: Model) -> dict[str, Quantity]:
+def physical(model: StateSpace) -> dict[str, Quantity]:
     """The quantities that a linear model has, by name.
 
     "gain" is the static gain; with an integrator, "rate_gain" is the gain to the output's speed.
@@ -41,9 +33,9 @@ def physical(model: Model) -> dict[str, Quantity]:
     gives "m", "c" and "k" of m y'' + c y' + k y = u, from its poles and its gain.
     """
     transfer = transfer_of(model)
-    spread = np.array(model.evidence.details.get("spread", []), dtype=float)
-    fitted = spread.ndim == 2 and len(spread) == 2 * transfer.order + 2
-    errors = _standard_errors(transfer, spread, model.period) if fitted else {}
+    errors, spread = {}, model.evidence.spread
+    if spread is not None and len(spread) == 2 * transfer.order + 2:
+        errors = _standard_errors(transfer, np.asarray(spread), model.period)
     ratio = f"{model.output.unit}/{model.input.unit}" if model.input.unit else model.output.unit
     ratio = ratio if model.output.unit else ""
     units = {"gain": ratio, "rate": f"{ratio} per s".strip(), "natural": "rad/s"}
@@ -89,8 +81,8 @@ def _standard_errors(transfer: Transfer, spread: np.ndarray, period: float) -> d
     for change in step * spread.T:
         moved = replace(
             transfer,
-            numerator=transfer.numerator + change[:size],
-            denominator=transfer.denominator + change[size:],
+            numerator=coefficients(transfer.numerator + change[:size]),
+            denominator=coefficients(transfer.denominator + change[size:]),
         )
         values = quantities(moved, period)
         for name in variances:

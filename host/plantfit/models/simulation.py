@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from plantfit.arrays import Floats
+from plantfit.arrays import Floats, as_given, by_channel
 from plantfit.errors import DataError
 from plantfit.models.equilibria import equilibrium, linearise, resting_state
-from plantfit.models.model import Model, Region
+from plantfit.models.state_space import Region, StateSpace
 from plantfit.models.stepping import run
 
 _LONGEST_WINDOW = 20_000
@@ -16,53 +16,57 @@ _REFINEMENTS = 12
 
 
 def simulate(
-    model: Model, u: ArrayLike, y0: ArrayLike | None = None, *, state: ArrayLike | None = None
+    model: StateSpace, u: ArrayLike, y0: ArrayLike | None = None, *, state: ArrayLike | None = None
 ) -> Floats:
     """The free run for the input `u`.
 
     It starts from `state`, or from the state that explains the first outputs `y0`; either way the
     input before the first sample is taken to be u[0]. With neither it starts at rest for u = 0.
     """
-    return run(model, *_start(model, u, y0, state))[0]
+    return as_given(run(model, *beginning(model, u, y0, state))[0])
 
 
 def trajectory(
-    model: Model, u: ArrayLike, y0: ArrayLike | None = None, *, state: ArrayLike | None = None
+    model: StateSpace, u: ArrayLike, y0: ArrayLike | None = None, *, state: ArrayLike | None = None
 ) -> Floats:
     """The states of that free run, one row a sample."""
-    return run(model, *_start(model, u, y0, state), keep_states=True)[1]
+    return run(model, *beginning(model, u, y0, state), keep_states=True)[1]
 
 
-def initial_state(model: Model, u: ArrayLike, y0: ArrayLike | None = None) -> Floats:
+def initial_state(model: StateSpace, u: ArrayLike, y0: ArrayLike | None = None) -> Floats:
     """The state that `simulate` starts from."""
-    return _start(model, u, y0, None)[1]
+    return beginning(model, u, y0)[1]
 
 
-def lagged(u: Floats, lag: int, before: float) -> Floats:
-    """`u` as it reaches the states, `lag` samples late."""
-    if not lag:
+def lagged(u: Floats, lag: ArrayLike, before: ArrayLike) -> Floats:
+    """`u` as it reaches the states: each input `lag` samples late, and `before` until then."""
+    if not np.any(lag):
         return u
-    return np.concatenate([np.full(min(lag, len(u)), before), u[: max(len(u) - lag, 0)]])
+    v = np.full(u.shape, before, dtype=float)
+    for late, given, samples in zip(by_channel(v).T, by_channel(u).T, np.ravel(lag), strict=True):
+        late[samples:] = given[: max(len(u) - samples, 0)]
+    return v
 
 
-def _start(
-    model: Model, u: ArrayLike, y0: ArrayLike | None, state: ArrayLike | None
+def beginning(
+    model: StateSpace, u: ArrayLike, y0: ArrayLike | None, state: ArrayLike | None = None
 ) -> tuple[Floats, Floats]:
-    inputs = _column(u, "u")
+    """The lagged inputs, samples by channels, and the first state."""
+    inputs = columns(u, "u", len(model.inputs))
     if not np.isfinite(inputs).all():
         raise DataError(
-            f"u[{np.argmin(np.isfinite(inputs))}] is not a finite number. "
+            f"u[{np.argmin(np.isfinite(inputs).all(axis=1))}] is not a finite number. "
             "Fill the gap, or simulate the stretches on either side of it one by one."
         )
     if not len(inputs) or (y0 is None and state is None):
-        return lagged(inputs, model.input_lag, 0.0), resting_state(model)
-    v = lagged(inputs, model.input_lag, inputs[0])
+        return lagged(inputs, model.lags, 0.0), resting_state(model)
+    v = lagged(inputs, model.lags, inputs[0])
     if state is not None:
-        start = _column(state, "state")
+        start = columns(state, "state", 1)[:, 0]
         if len(start) != model.states or not np.isfinite(start).all():
             raise DataError(f"This model's state is {model.states} finite numbers. Give as many.")
         return v, start
-    outputs = _column(y0, "y0")
+    outputs = columns(y0, "y0", len(model.outputs))
     if len(outputs) > len(inputs):
         raise DataError(
             f"y0 has {len(outputs)} samples but u has only {len(inputs)}. "
@@ -74,26 +78,44 @@ def _start(
     return v, _explaining_state(model, v[: len(outputs)], outputs)
 
 
-def _column(values: ArrayLike | None, name: str) -> Floats:
+def columns(values: ArrayLike | None, name: str, count: int) -> Floats:
+    """An argument as samples by `count` channels. A flat list of several is one sample."""
     try:
         array = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError):
         raise DataError(f"{name} must be a sequence of numbers.") from None
-    if sum(length != 1 for length in array.shape) > 1:
+    if count == 1 and sum(length != 1 for length in array.shape) > 1:
         raise DataError(f"{name} has the shape {array.shape}. Give one column of numbers.")
-    return array.ravel()
+    if count > 1 and (array.ndim > 2 or array.shape[-1:] != (count,)):
+        raise DataError(
+            f"{name} has the shape {array.shape}. Give one row a sample, with {count} columns."
+        )
+    return array.reshape(-1, count)
 
 
-def _explaining_state(model: Model, v: Floats, y: Floats) -> Floats:
+def first_known(y: Floats) -> Floats:
+    """Each output's first measured value; NaN if it has none."""
+    return np.asarray(y[np.isfinite(y).argmax(axis=0), np.arange(y.shape[1])])
+
+
+def output_scales(model: StateSpace) -> Floats:
+    """How large each output's errors are, against the others', as far as the model says."""
+    ranges = model.output_ranges
+    for sizes in (model.evidence.rmse, None if ranges is None else np.ptp(ranges, axis=1)):
+        if sizes is not None and np.min(sizes) > 0:
+            return np.ravel(np.divide(sizes, np.max(sizes)))
+    return np.ones(len(model.outputs))
+
+
+def _explaining_state(model: StateSpace, v: Floats, y: Floats) -> Floats:
     """The most probable state, given that the input can only have put it in certain places."""
-    steady = equilibrium(model, output=float(y[np.isfinite(y)][0]))
+    steady = equilibrium(model, output=first_known(y))
     centre = _plausible(model, steady.state)
     spread = _narrowed(_reachable(model, centre, steady.input))
     guesses = [np.zeros(model.states)]
-    if len(model.regions) > 1:
+    if not model.linear:
         # A region such as friction's step forgets the state at once, and a search cannot leave it.
-        rows = np.median([np.column_stack([r.A, r.B, r.b]) for r in model.regions], axis=0)
-        typical = Region(rows[:, :-2], rows[:, -2], rows[:, -1])
+        typical = Region.from_rows(np.median([region.rows for region in model.regions], axis=0))
         linear = replace(model, tree=typical, state_limits=None)
         guesses.append(_most_probable(linear, v, y, centre, spread, guesses[0])[0])
     found = [_most_probable(model, v, y, centre, spread, guess) for guess in guesses]
@@ -103,7 +125,7 @@ def _explaining_state(model: Model, v: Floats, y: Floats) -> Floats:
     return state if model.state_limits is None else np.clip(state, *model.state_limits.T)
 
 
-def _plausible(model: Model, state: Floats) -> Floats:
+def _plausible(model: StateSpace, state: Floats) -> Floats:
     """To hold an output that lies on a saturation, a state may have to be far past the data."""
     if model.state_limits is None or model.state_range is None:
         return state
@@ -111,15 +133,16 @@ def _plausible(model: Model, state: Floats) -> Floats:
     return np.where(bounded, np.clip(state, *model.state_range.T), state)
 
 
-def _reachable(model: Model, state: Floats, u: float) -> Floats:
+def _reachable(model: StateSpace, state: Floats, u: ArrayLike) -> Floats:
     """A square root of the covariance that a restless input gives the state."""
     n = model.states
     slopes = linearise(model, state, u)[1]
-    if len(model.regions) > 1:  # The local slopes alone may be those of a dead zone.
-        slopes = (slopes + np.mean([np.column_stack([r.A, r.B]) for r in model.regions], 0)) / 2
+    if not model.linear:  # The local slopes alone may be those of a dead zone.
+        slopes = (slopes + np.mean([region.rows[:, :-1] for region in model.regions], 0)) / 2
     step = np.eye(n) + slopes[:, :n]
     step /= 1.0001 * np.abs(np.linalg.eigvals(step)).max(initial=1.0)
-    root = slopes[:, n:] * (np.ptp(model.input_range) or 1.0)
+    swings = np.ptp(model.input_ranges, axis=1)
+    root = slopes[:, n:] * np.where(swings > 0, swings, 1.0)
     for _ in range(12):
         root = _narrowed(np.hstack([root, step @ root]))
         step = step @ step
@@ -136,17 +159,18 @@ def _narrowed(root: Floats) -> Floats:
 
 
 def _most_probable(
-    model: Model, v: Floats, y: Floats, centre: Floats, spread: Floats, z: Floats
+    model: StateSpace, v: Floats, y: Floats, centre: Floats, spread: Floats, z: Floats
 ) -> tuple[Floats, float]:
     """Gauss-Newton on state = centre + spread @ z, with z standard normal beforehand.
 
     Returns z, and the squared error that it leaves.
     """
-    linear = len(model.regions) == 1 and model.state_limits is None
+    linear = model.linear and model.state_limits is None
     nudge = 1.0 if linear else 1e-6
+    scales, known = output_scales(model), np.isfinite(y).T
 
     def misfit(z: Floats) -> Floats:
-        error: Floats = (y - run(model, v, centre + spread @ z)[0])[np.isfinite(y)]
+        error: Floats = ((y - run(model, v, centre + spread @ z)[0]) / scales).T[known]
         return np.clip(np.nan_to_num(error, nan=1e100), -1e100, 1e100)
 
     error = misfit(z)

@@ -1,43 +1,82 @@
 """A model in words."""
 
 import math
-from collections.abc import Iterable, Iterator
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
-from plantfit.models.linear import difference_equation
-from plantfit.models.model import Model, Region, RegionTree
+from plantfit.models.linear import difference_equation, gain
 from plantfit.models.physical import Quantity, physical
-from plantfit.models.tree import Split
-from plantfit.records.record import Finding
-from plantfit.units import amount, time_text
+from plantfit.models.state_space import Region, StateSpace
+from plantfit.models.tree import paths
+from plantfit.records.channels import Channel, Finding, each, labels
+from plantfit.units import amount, counted, time_text
 
 _MOST_REGIONS = 16
 
 
-def describe(model: Model) -> str:
-    count = len(model.regions)
-    kind = "Linear model" if count == 1 else f"Polytopic model of {count} regions"
+def describe(model: StateSpace) -> str:
+    kind = "Linear model" if model.linear else f"Polytopic model of {len(model.regions)} regions"
+    delays = each(model.delay)
+    delay = f"delays {', '.join(map(str, delays))} samples"
     lines = [
-        f"{kind} from {model.input.label} to {model.output.label}: "
-        f"{_counted(model.states, 'state')}, period {time_text(model.period)}, "
-        f"delay {_counted(model.delay, 'sample')}"
+        f"{kind} from {labels(model.inputs)} to {labels(model.outputs)}: "
+        f"{counted(model.states, 'state')}, period {time_text(model.period)}, "
+        + (delay if len(delays) > 1 else f"delay {counted(delays[0], 'sample')}"),
+        "",
     ]
-    if count == 1:
-        lines += ["", *_equation(model), ""]
+    if not model.linear:
+        lines += _regions(model)
+    elif model.siso:
+        lines += [*_equation(model), ""]
         lines += [f"  {name:<22}{_value(q)}" for name, q in physical(model).items()]
     else:
-        lines += ["", *_regions(model)]
+        lines += _gains(model)
+        lines += ["", *_wrapped(f"time constants: {modes(model.regions[0], model.period)}")]
+    return "\n".join([*lines, *_score(model), *finding_lines(model.evidence.findings)])
+
+
+def score_name(horizon: int | None) -> str:
+    return "Free-run fit" if horizon is None else f"Fit {counted(horizon, 'sample')} ahead"
+
+
+def score_lines(
+    heading: str, outputs: Sequence[Channel], fit: float, fits: Sequence[float], rmse: Any
+) -> list[str]:
+    """The score on one line or, for several outputs, with a line for each."""
+    errors = [f"RMSE {amount(e, c.unit)}" for e, c in zip(each(rmse), outputs, strict=False)]
+    if len(outputs) == 1:
+        return [f"{heading}: {percent(fit)} ({errors[0]})"]
+    width = max(len(output.name) for output in outputs)
+    rows = zip(outputs, fits, errors, strict=False)
+    lines = [f"  {output.name:<{width}}  {percent(own)} ({error})" for output, own, error in rows]
+    return [f"{heading}: {percent(fit)} on average", *lines]
+
+
+def _score(model: StateSpace) -> list[str]:
     evidence = model.evidence
-    if evidence.fit_percent is not None and evidence.rmse is not None:
-        error = f"RMSE {amount(evidence.rmse, model.output.unit)}"
-        lines += ["", f"Free-run fit on held-out data: {percent(evidence.fit_percent)} ({error})"]
-        short_term = evidence.details.get("short_term_fit_percent") or 0
-        if short_term > max(evidence.fit_percent + 20, 60):
-            lines.append(
-                f"The error is mostly slow: quicker changes are fitted to {short_term:.0f}%"
-            )
-    return "\n".join([*lines, *finding_lines(evidence.findings)])
+    if evidence.fit_percent is None or evidence.rmse is None:
+        return []
+    heading, fit = f"{score_name(evidence.horizon)} on held-out data", evidence.fit_percent
+    lines = ["", *score_lines(heading, model.outputs, fit, evidence.output_fits, evidence.rmse)]
+    if (short_term := evidence.short_term_fit_percent or 0) > max(fit + 20, 60):
+        lines.append(f"The error is mostly slow: quicker changes are fitted to {short_term:.0f}%")
+    return lines
+
+
+def _gains(model: StateSpace) -> list[str]:
+    """The static gains, with one row an output."""
+    rows = [["gain", *(c.name + " (disturbance)" * c.disturbance for c in model.inputs)]]
+    for output, gains in zip(model.outputs, gain(model), strict=True):
+        rows.append([output.name, *(f"{g:.4g}" if np.isfinite(g) else "integrates" for g in gains)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _wrapped(line: str) -> list[str]:
+    return textwrap.wrap(line, 100, initial_indent="  ", subsequent_indent="    ")
 
 
 def percent(fit: float) -> str:
@@ -52,7 +91,7 @@ def finding_lines(findings: Iterable[Finding]) -> list[str]:
     return ["", *lines] if lines else []
 
 
-def _equation(model: Model) -> list[str]:
+def _equation(model: StateSpace) -> list[str]:
     b, a, offset = difference_equation(model)
     # Poles near z = 1 leave the gain in the coefficients' last digits.
     digits = 6 + min(11, max(0, -math.floor(math.log10(abs(a.sum()) or 1)) - 1))
@@ -72,33 +111,44 @@ def _equation(model: Model) -> list[str]:
     ]
 
 
-def _regions(model: Model) -> list[str]:
-    """Where each region lies, and its time constants. Mixtures of signals are named z1, z2, ..."""
-    signals = [*(f"x{i + 1}" for i in range(model.states)), "u"]
-    mixtures: dict[tuple[float, ...], str] = {}
+def signal_names(model: StateSpace) -> list[str]:
+    """What the entries of a split's `on` multiply."""
+    inputs = ["u"] if len(model.inputs) == 1 else [channel.name for channel in model.inputs]
+    return [*(f"x{i + 1}" for i in range(model.states)), *inputs]
 
-    def places(node: RegionTree, bounds: dict[str, tuple[float, float]]) -> Iterator[str]:
-        if not isinstance(node, Split):
-            yield ", ".join(_between(name, *ends) for name, ends in bounds.items())
-            return
-        used, threshold, sides = np.flatnonzero(node.on), node.threshold, [node.below, node.above]
-        if len(used) == 1:
-            name, threshold = signals[used[0]], threshold / node.on[used[0]]
-            rising = node.on[used[0]] > 0
-        else:
-            name, rising = mixtures.setdefault(node.on, f"z{len(mixtures) + 1}"), True
-        low, high = bounds.get(name, (-math.inf, math.inf))
-        halves = [(low, min(high, threshold)), (max(low, threshold), high)]
-        for side, ends in zip(sides, halves if rising else halves[::-1], strict=True):
-            yield from places(side, bounds | {name: ends})
 
-    rows = list(zip(places(model.tree, {}), model.regions, strict=True))[:_MOST_REGIONS]
+def region_places(model: StateSpace) -> tuple[list[str], dict[str, str]]:
+    """Where each region lies, and what each mixture of signals z1, z2, ... stands for."""
+    signals, mixtures, places = signal_names(model), dict[tuple[float, ...], str](), []
+    for path, _ in paths(model.tree):
+        bounds: dict[str, tuple[float, float]] = {}
+        for split, above in path:
+            used, threshold = np.flatnonzero(split.on), split.threshold
+            if len(used) == 1:
+                name, threshold = signals[used[0]], threshold / split.on[used[0]]
+                above ^= split.on[used[0]] < 0
+            else:
+                name = mixtures.setdefault(tuple(split.on), f"z{len(mixtures) + 1}")
+            low, high = bounds.get(name, (-math.inf, math.inf))
+            bounds[name] = (max(low, threshold), high) if above else (low, min(high, threshold))
+        places.append(", ".join(_between(name, *ends) for name, ends in bounds.items()))
+    sums = {
+        name: " + ".join(f"{c:.3g} {signal}" for c, signal in zip(on, signals, strict=True) if c)
+        for on, name in mixtures.items()
+    }
+    return places, {name: text.replace("+ -", "- ") for name, text in sums.items()}
+
+
+def _regions(model: StateSpace) -> list[str]:
+    places, mixtures = region_places(model)
+    rows = list(zip(places, model.regions, strict=True))[:_MOST_REGIONS]
     width = max(len(place) for place, _ in rows)
     lines = [f"  region  {'where':<{width}}  time constants"]
     for number, (place, region) in enumerate(rows, 1):
-        lines.append(f"  {number:6}  {place:<{width}}  {_modes(region, model.period)}")
-    more = len(model.regions) - len(rows)
-    return lines + [f"  and {more} more; `plantfit report` draws them all"] * bool(more)
+        lines.append(f"  {number:6}  {place:<{width}}  {modes(region, model.period)}")
+    if more := len(model.regions) - len(rows):
+        lines.append(f"  and {more} more; `plantfit report` draws them all")
+    return lines + [line for name, sum in mixtures.items() for line in _wrapped(f"{name} = {sum}")]
 
 
 def _between(name: str, low: float, high: float) -> str:
@@ -107,7 +157,7 @@ def _between(name: str, low: float, high: float) -> str:
     return f"{low:.3g} < {name} < {high:.3g}"
 
 
-def _modes(region: Region, period: float) -> str:
+def modes(region: Region, period: float) -> str:
     words = []
     for pole in sorted(1 + np.linalg.eigvals(region.A), key=abs, reverse=True):
         if abs(abs(pole) - 1) < 1e-9:
@@ -121,7 +171,3 @@ def _modes(region: Region, period: float) -> str:
 def _value(quantity: Quantity) -> str:
     error = f" +- {1.96 * quantity.error:.2g} (95%)" if np.isfinite(quantity.error) else ""
     return amount(quantity.value, quantity.unit, 5) + error
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

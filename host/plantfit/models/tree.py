@@ -1,11 +1,13 @@
 """The binary tree of ramps that divides a model, or a block of a program, into regions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 On = TypeVar("On")
 Leaf = TypeVar("Leaf")
+Result = TypeVar("Result")
+Path: TypeAlias = tuple[tuple["Split[Any, Any]", bool], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,40 +30,66 @@ class Split(Generic[On, Leaf]):
         return min(1.0, max(0.0, (z - self.threshold) / self.width + 0.5))
 
 
-def leaves(tree: Any) -> Iterator[Any]:
+def fold(tree: Any, leaf: Callable[[Any], Result], split: Callable[..., Result]) -> Result:
+    """`leaf(node)` for each leaf, joined upwards by `split(node, below's result, above's)`."""
+    if not isinstance(tree, Split):
+        return leaf(tree)
+    return split(tree, fold(tree.below, leaf, split), fold(tree.above, leaf, split))
+
+
+def paths(tree: Any) -> list[tuple[Path, Any]]:
+    """Each leaf in order, after the splits that lead to it and whether it is above each."""
+
+    def joined(node: Split[Any, Any], *sides: list[tuple[Path, Any]]) -> list[tuple[Path, Any]]:
+        return [
+            (((node, above), *path), leaf)
+            for above, side in zip((False, True), sides, strict=True)
+            for path, leaf in side
+        ]
+
+    return fold(tree, lambda leaf: [((), leaf)], joined)
+
+
+def leaves(tree: Any) -> list[Any]:
     """The leaves in order, `below` first."""
-    if isinstance(tree, Split):
-        yield from leaves(tree.below)
-        yield from leaves(tree.above)
-    else:
-        yield tree
+    return fold(tree, lambda leaf: [leaf], lambda _, below, above: below + above)
 
 
-def splits(tree: Any) -> Iterator[Split[Any, Any]]:
+def splits(tree: Any) -> list[Split[Any, Any]]:
     """The splits in order, each before those under it."""
-    if isinstance(tree, Split):
-        yield tree
-        yield from splits(tree.below)
-        yield from splits(tree.above)
+    return fold(tree, lambda _: [], lambda node, below, above: [node, *below, *above])
 
 
 def mapped(tree: Any, leaf: Callable[[Any], Any], on: Callable[[Any], Any] = lambda z: z) -> Any:
     """The same tree with `leaf` applied to each leaf and `on` to each scheduling signal."""
+    return fold(tree, leaf, lambda s, *sides: Split(on(s.on), s.threshold, s.width, *sides))
+
+
+def blend(
+    tree: Any,
+    signal: Callable[[Any], float],
+    leaf: Callable[[Any], Result],
+    mix: Callable[[Split[Any, Any], float, Result, Result], Result],
+) -> Result:
+    """A `fold` over only the leaves that count where the scheduling signals are `signal(on)`.
+
+    On a ramp, `mix(node, share above, below's result, above's)` joins the two sides.
+    """
     if not isinstance(tree, Split):
         return leaf(tree)
-    below, above = mapped(tree.below, leaf, on), mapped(tree.above, leaf, on)
-    return Split(on(tree.on), tree.threshold, tree.width, below, above)
+    share = tree.share_above(signal(tree.on))
+    if share in (0, 1):
+        return blend(tree.above if share else tree.below, signal, leaf, mix)
+    return mix(tree, share, *(blend(side, signal, leaf, mix) for side in (tree.below, tree.above)))
 
 
 def weighted(
-    tree: Split[On, Leaf] | Leaf, signal: Callable[[On], float], weight: float = 1.0
-) -> Iterator[tuple[float, Leaf]]:
+    tree: Split[On, Leaf] | Leaf, signal: Callable[[On], float]
+) -> list[tuple[float, Leaf]]:
     """The leaves that count where the scheduling signals are `signal(on)`, with their weights."""
-    if not isinstance(tree, Split):
-        yield weight, tree
-        return
-    share = tree.share_above(signal(tree.on))
-    if share < 1:
-        yield from weighted(tree.below, signal, weight * (1 - share))
-    if share > 0:
-        yield from weighted(tree.above, signal, weight * share)
+
+    def mix(_: Any, share: float, below: Any, above: Any) -> list[tuple[float, Leaf]]:
+        sides = (1 - share, below), (share, above)
+        return [(part * weight, leaf) for part, side in sides for weight, leaf in side]
+
+    return blend(tree, signal, lambda leaf: [(1.0, leaf)], mix)

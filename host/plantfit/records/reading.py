@@ -13,7 +13,7 @@ from plantfit.errors import DataError
 from plantfit.records import binary
 from plantfit.records.columns import NO_OUTPUT, Column, chosen, named, rises, words
 from plantfit.records.record import Channel, Finding, Record
-from plantfit.records.recording import is_recording, recorded
+from plantfit.records.recorded import is_recording, recorded
 from plantfit.records.sheet import Sheet
 from plantfit.records.text import read_text
 from plantfit.records.timing import Gridded, gridded, rows_text, unit_named

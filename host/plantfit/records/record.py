@@ -1,4 +1,4 @@
-"""One experiment: an input and an output on an even time grid."""
+"""One experiment: inputs and outputs on an even time grid."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,63 +8,61 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from plantfit.arrays import Floats, frozen
+from plantfit.arrays import Floats, by_channel, frozen
 from plantfit.errors import DataError
+from plantfit.records.channels import Channel, Finding, Several, each, named
 from plantfit.storage import PathLike
 from plantfit.units import seconds
 
-
-@dataclass(frozen=True)
-class Channel:
-    """What a signal is called, and its unit."""
-
-    name: str
-    unit: str = ""
-
-    @property
-    def label(self) -> str:
-        return f"{self.name} ({self.unit})" if self.unit else self.name
-
-
-@dataclass(frozen=True)
-class Finding:
-    """Something that a user should know about an experiment or a model, and what to do next."""
-
-    code: str
-    message: str
-    advice: str = ""
+__all__ = ["Channel", "Finding", "Record"]
 
 
 @dataclass(frozen=True, eq=False)
 class Record:
     """Samples in physical units. y[k] is read at time k * period, and u[k] is held from then on.
 
-    NaN marks a missing sample. `extras` holds further columns of the same length, such as
-    "setpoint", "reference", "prediction", "dither" or measured states. `info` holds plain JSON
-    values that say how the record was made.
+    NaN marks a missing sample. `u` and `y` are one-dimensional for one channel; `U` and `Y` are
+    always samples by channels, and `inputs` and `outputs` always tuples.
+
+    Args:
+        u: Samples by inputs: the drives and any measured disturbances.
+        y: Samples by outputs.
+        period: Seconds between samples, or text such as "10ms".
+        input: A name or a `Channel` for each column of `u`.
+        output: The same for `y`.
+        extras: Further columns of the same length, such as "setpoint", "reference",
+            "prediction", "dither" or measured states.
+        info: Plain JSON values that say how the record was made.
+        findings: What reading the log repaired or assumed.
+
+    >>> record = plantfit.Record([[0, 1], [1, 1], [1, 0]], [20, 21, 23], "500ms", ["Q1", "Q2"])
+    >>> record.U.shape, record.y.shape, record.inputs[1].name, record.time.tolist()
+    ((3, 2), (3,), 'Q2', [0.0, 0.5, 1.0])
     """
 
     u: Floats
     y: Floats
     period: float
-    input: Channel = Channel("u")
-    output: Channel = Channel("y")
+    input: Channel | Several = Channel("u")
+    output: Channel | Several = Channel("y")
     extras: Mapping[str, Floats] = field(default_factory=dict)
     info: Mapping[str, Any] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
 
     def __post_init__(self) -> None:
         set_field = object.__setattr__
-        set_field(self, "u", _column(self.u))
-        set_field(self, "y", _column(self.y))
+        set_field(self, "u", _samples(self.u, len(each(self.input))))
+        set_field(self, "y", _samples(self.y, len(each(self.output))))
         set_field(self, "period", seconds(self.period))
-        for role in ("input", "output"):
-            if isinstance(getattr(self, role), str):
-                set_field(self, role, Channel(getattr(self, role)))
-        extras = {name: _column(column) for name, column in self.extras.items()}
+        extras = {name: _samples(column, 1) for name, column in self.extras.items()}
         set_field(self, "extras", MappingProxyType(extras))
-        if self.u.ndim != 1 or any(c.shape != self.u.shape for c in (self.y, *extras.values())):
-            raise DataError("A record's columns must be one-dimensional and equally long.")
+        if len(self.y) != len(self) or any(c.shape != (len(self),) for c in extras.values()):
+            raise DataError(
+                "A record's columns must be equally long, with one row a sample. Here u has the "
+                f"shape {self.u.shape} and y {self.y.shape}."
+            )
+        set_field(self, "input", named(self.input, self.U.shape[1], "u"))
+        set_field(self, "output", named(self.output, self.Y.shape[1], "y"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For pickle and deepcopy, which cannot take the read-only view of `extras`."""
@@ -74,21 +72,56 @@ class Record:
         return len(self.u)
 
     @property
+    def U(self) -> Floats:
+        """Samples by inputs."""
+        return by_channel(self.u)
+
+    @property
+    def Y(self) -> Floats:
+        """Samples by outputs."""
+        return by_channel(self.y)
+
+    @property
+    def inputs(self) -> tuple[Channel, ...]:
+        """The channel of each column of `U`."""
+        return each(self.input)
+
+    @property
+    def outputs(self) -> tuple[Channel, ...]:
+        """The channel of each column of `Y`."""
+        return each(self.output)
+
+    @property
+    def siso(self) -> bool:
+        """Whether there is a single input and a single output."""
+        return self.u.ndim == self.y.ndim == 1
+
+    @property
     def time(self) -> Floats:
+        """Each sample's time in seconds, from 0."""
         return np.arange(len(self), dtype=np.float64) * self.period
 
     def save(self, path: PathLike) -> None:
-        """Write the record as a CSV file, which `plantfit.read` opens with no options."""
-        from plantfit.records.recording import save
+        """Write the record to `path` as a CSV file, which `plantfit.read` opens with no options.
 
-        save(self, path)
+        >>> plantfit.Record([0, 1, 1], [0, 0, 0.5], 0.1).save("run.csv")
+        >>> plantfit.read("run.csv").period
+        0.1
+        """
+        from plantfit.records.recording import About, save
+
+        channels = self.input, self.output
+        about = About(self.period, *channels, tuple(self.extras), dict(self.info), self.findings)
+        save(about, [self.u, self.y, *self.extras.values()], path)
 
 
-def _column(values: ArrayLike) -> Floats:
+def _samples(values: ArrayLike, channels: int) -> Floats:
     try:
-        column = frozen(values)
+        array = frozen(values)
     except (TypeError, ValueError) as error:
         raise DataError(f"A record's columns must hold numbers: {error}.") from None
-    if column.ndim == 2 and 1 in column.shape:
-        column = column.reshape(-1)
-    return frozen(np.where(np.isinf(column), np.nan, column)) if np.isinf(column).any() else column
+    if array.ndim not in (1, 2) or array.shape[1:] == (0,):
+        raise DataError(f"A record takes samples by channels, not the shape {array.shape}.")
+    if array.ndim == 2 and 1 in array.shape and channels == 1:
+        array = array.reshape(-1)
+    return frozen(np.where(np.isinf(array), np.nan, array)) if np.isinf(array).any() else array

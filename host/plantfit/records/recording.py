@@ -1,4 +1,4 @@
-"""The record file: a CSV table under three rows that say what it holds."""
+"""Writing the record file: a CSV table under three rows that say what it holds."""
 
 import csv
 import io
@@ -12,31 +12,37 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from plantfit.arrays import Floats
-from plantfit.errors import DataError
 from plantfit.plain import plain
-from plantfit.records.record import Channel, Finding, Record
-from plantfit.records.sheet import MOST_SAMPLES, Sheet
-from plantfit.storage import PathLike, replacing, require_version, streaming
+from plantfit.records.channels import Channel, Finding, Several, as_data, each
+from plantfit.storage import PathLike, replacing, streaming
 
-FORMAT, VERSION = "plantfit record", 1
+FORMAT, VERSION = "plantfit record", 2
 _ROWS_AT_ONCE = 50_000
 _ROOM_FOR_NOTES = 120  # Bytes
 
 
 @dataclass(frozen=True)
-class _About:
+class About:
+    """The file's second row."""
+
     period_s: Annotated[float, msgspec.Meta(gt=0)]
-    input: Channel
-    output: Channel
+    input: Channel | Annotated[tuple[Channel, ...], msgspec.Meta(min_length=1)]
+    output: Channel | Annotated[tuple[Channel, ...], msgspec.Meta(min_length=1)]
     extras: tuple[str, ...] = ()
     info: dict[str, Any] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
 
+    @property
+    def channels(self) -> tuple[Channel, ...]:
+        return each(self.input) + each(self.output)
+
     def header(self, spaces: int = 0) -> bytes:
-        names = ["time (s)", self.input.label, self.output.label, *self.extras]
+        names = ["time (s)", *(channel.label for channel in self.channels), *self.extras]
+        content = asdict(self) | {"input": as_data(self.input), "output": as_data(self.output)}
+        version = 1 if len(self.channels) == 2 else VERSION
         text = io.StringIO()
-        about = json.dumps(plain(asdict(self))) + " " * spaces
-        rows = [FORMAT, VERSION], ["about", about], map(_as_text, names)
+        about = json.dumps(plain(content)) + " " * spaces
+        rows = [FORMAT, version], ["about", about], map(_as_text, names)
         csv.writer(text, lineterminator="\n").writerows(rows)
         return text.getvalue().encode()
 
@@ -51,13 +57,13 @@ class RecordWriter:
         self,
         path: PathLike,
         period: float,
-        input: Channel,
-        output: Channel,
+        input: Channel | Several,
+        output: Channel | Several,
         extras: Sequence[str] = (),
         info: Mapping[str, Any] | None = None,
     ) -> None:
         self._path = path
-        self._about = _About(period, input, output, tuple(extras), dict(info or {}))
+        self._about = About(period, input, output, tuple(extras), dict(info or {}))
         self._header_size = len(self._about.header()) + _ROOM_FOR_NOTES
         self._file: IO[bytes] | None = None
 
@@ -69,8 +75,9 @@ class RecordWriter:
             self._file.close()
 
     def append(self, first_index: int, columns: ArrayLike) -> None:
-        """Add rows of u, y and the extras. A jump in `first_index` leaves a gap."""
-        rows = np.asarray(columns, dtype=float).reshape(-1, 2 + len(self._about.extras))
+        """Add rows of the inputs, outputs and extras. A jump in `first_index` leaves a gap."""
+        width = len(self._about.channels) + len(self._about.extras)
+        rows = np.asarray(columns, dtype=float).reshape(-1, width)
         if not self._file:
             self._file = streaming(self._path)
             self._file.write(self._header())
@@ -96,54 +103,12 @@ class RecordWriter:
         return self._about.header(spare)
 
 
-def save(record: Record, path: PathLike) -> None:
-    extras, info = tuple(record.extras), dict(record.info)
-    about = _About(record.period, record.input, record.output, extras, info, record.findings)
-    columns = record.u, record.y, *record.extras.values()
+def save(about: About, columns: Sequence[Floats], path: PathLike) -> None:
     with replacing(path) as file:
         file.write(about.header())
-        for first in range(0, len(record), _ROWS_AT_ONCE):
+        for first in range(0, len(columns[0]), _ROWS_AT_ONCE):
             rows = np.column_stack([c[first : first + _ROWS_AT_ONCE] for c in columns])
-            file.write(_lines(first, record.period, rows, "%r"))
-
-
-def is_recording(sheet: Sheet) -> bool:
-    return bool(sheet.preamble) and sheet.preamble[0][0] == FORMAT
-
-
-def recorded(sheet: Sheet) -> Record:
-    """The record in a sheet for which `is_recording` holds."""
-    require_version("The record", [*sheet.preamble[0], ""][1], VERSION)
-    try:
-        about = msgspec.json.decode(sheet.preamble[1][1], type=_About)
-    except (IndexError, msgspec.DecodeError) as error:
-        raise DataError(
-            f'The record\'s "about" row is damaged ({error}). Delete the first two rows, and read '
-            "it as an ordinary log."
-        ) from None
-    width = 3 + len(about.extras)
-    if len(sheet.columns) < width:
-        raise DataError(f"The record has no samples, or has lost some of its {width} columns.")
-    # A spreadsheet pads the first row; without that, an open last line was cut by a crash.
-    cut = sheet.open_ended and len(sheet.preamble[0]) == 2
-    time, *columns = (column[: -1 if cut else None] for column in sheet.columns[:width])
-    timed = np.isfinite(time)
-    index = np.rint(time[timed] / about.period_s)
-    index -= index[:1]
-    if not len(index) or np.any(np.diff(index) < 1) or index[-1] >= MOST_SAMPLES:
-        raise DataError(
-            "The record's times do not rise by whole periods. If a spreadsheet rounded or sorted "
-            "them, use the original file."
-        )
-    if index[-1] + 1 != len(time):
-        spread = np.full((len(columns), int(index[-1]) + 1), np.nan)
-        for whole, column in zip(spread, columns, strict=True):
-            whole[index.astype(int)] = column[timed]
-        columns = list(spread)
-    u, y, *more = columns
-    extras = dict(zip(about.extras, more, strict=True))
-    channels = about.input, about.output
-    return Record(u, y, about.period_s, *channels, extras, about.info, about.findings)
+            file.write(_lines(first, about.period_s, rows, "%r"))
 
 
 def _lines(first_index: int, period: float, rows: Floats, number: str) -> bytes:

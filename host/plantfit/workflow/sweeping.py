@@ -12,8 +12,8 @@ from plantfit.errors import FitError, RigError
 from plantfit.identify.advice import period_findings
 from plantfit.identify.fitting import fit
 from plantfit.identify.spectra import sine_response
+from plantfit.models.building import from_continuous
 from plantfit.models.model import Model
-from plantfit.models.transfer import from_continuous
 from plantfit.records.record import Record
 from plantfit.units import hertz, seconds
 from plantfit.workflow.connecting import RigLike, Where, opened

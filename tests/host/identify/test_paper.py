@@ -7,7 +7,7 @@ from scipy import signal
 import plantfit
 from plantfit.identify.advice import advise, period_findings
 from plantfit.identify.spectra import measured_response, sine_response
-from plantfit.models.physical import mass_spring_damper
+from plantfit.models.building import mass_spring_damper
 
 HALF_CYCLE = np.pi / np.sqrt(0.75)
 

@@ -236,5 +236,4 @@ def test_the_kernel_runs_a_grown_model():
 def test_a_model_knows_its_sensors_resolution():
     u = np.repeat(np.random.default_rng(0).uniform(-8, 8, 100), 40)
     y = 0.002 * np.floor(geared_motor().respond(u, 5 * PERIOD) / 0.002)
-    details = plantfit.fit(Record(u, y, 5 * PERIOD)).evidence.details
-    assert details["resolution"] == pytest.approx(0.002)
+    assert plantfit.fit(Record(u, y, 5 * PERIOD)).resolution == pytest.approx(0.002)

@@ -9,8 +9,8 @@ from scipy import signal
 
 import plantfit
 from plantfit.errors import DataError, PlantfitError
+from plantfit.models.building import mass_spring_damper
 from plantfit.models.files import from_dict, to_dict
-from plantfit.models.physical import mass_spring_damper
 from plantfit.models.tree import Split
 
 U = np.random.default_rng(0).normal(size=80)
@@ -95,7 +95,7 @@ def test_the_first_version_opens():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 2}, "Upgrade"),
+        ({"version": 3}, "Upgrade"),
         ({"format": "plantfit controller"}, "controller file"),
         ({"C": [1, 0]}, "`on` must hold 3"),
         ({"period_s": -1}, "period_s"),

@@ -75,6 +75,6 @@ def test_saved_again_by_a_european_spreadsheet():
 def test_versions(tmp_path):
     (tmp_path / "old.csv").write_text(FIRST_VERSION)
     assert_array_equal(plantfit.read("old.csv").y, [2, np.nan, np.nan, 6])
-    (tmp_path / "new.csv").write_text(FIRST_VERSION.replace("record,1", "record,2"))
+    (tmp_path / "new.csv").write_text(FIRST_VERSION.replace("record,1", "record,3"))
     with pytest.raises(DataError, match="Upgrade"):
         plantfit.read("new.csv")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import hand_models
 import plantfit
-from plantfit.models.physical import mass_spring_damper
+from plantfit.models.building import mass_spring_damper
 from plantfit.models.tree import mapped
 from plantfit.report.chart import thinned
 from plantfit.report.figures import demo_figure, response_figure, sweep_figure

@@ -12,7 +12,7 @@ from plantfit.identify.holdout import WARM_UP
 from plantfit.identify.linear.kernel import regressors
 from plantfit.identify.linear.pieces import Data, Piece
 from plantfit.identify.statistics import correlation_time, solved
-from plantfit.models.transfer import monic, sampled
+from plantfit.models.transfer import discretised, monic
 
 _CHUNK = 4096
 _EXACT = 1e-13  # An error this far below the output's variance is rounding.
@@ -189,7 +189,7 @@ def rates(roots: np.ndarray) -> np.ndarray:
 
 def smooth_numerator(a: Floats) -> Floats:
     """The sampled numerator, with its first coefficient 1, of a plant with these poles only."""
-    numerator = sampled(np.eye(len(a))[0], monic(rates(poly.polyroots(a)))).numerator[:-1]
+    numerator = discretised(np.eye(len(a))[0], monic(rates(poly.polyroots(a)))).padded[:-1]
     return np.asarray(numerator / numerator[0])
 
 

@@ -16,7 +16,9 @@ from plantfit.identify.linear.noise import noise_filter, spread, whitened
 from plantfit.identify.linear.pieces import Data, decimated, excerpt, prepared
 from plantfit.identify.linear.refining import refined, roots_of, with_roots
 from plantfit.identify.linear.search import Choices, preferred, search
-from plantfit.models.transfer import Transfer
+from plantfit.models.building import from_transfer
+from plantfit.models.model import Model
+from plantfit.models.transfer import Transfer, coefficients
 from plantfit.records.record import Record
 
 _SEARCHED = 20_000  # The structure is chosen on at most so many samples, and then fitted to all.
@@ -41,13 +43,15 @@ class Estimate:
             100 * (1 - rmse / math.sqrt(variance or self.final.data.variance)), rmse, len(errors)
         )
 
-    def transfer(self) -> Transfer:
+    def model(self, period: float) -> Model:
         final, data, structure = self.final, self.final.data, self.final.structure
         a, b, offset = final.a, final.numerator, float(final.weights[0, -1])
         power = 0 if data.at_rest else structure.integrators
         constant = a[power] * offset * math.factorial(power)
         constant += a[0] * data.output_centre - b[0] * data.input_centre
-        return Transfer(*self._one_sample_on(b, a), constant, max(structure.delay - 1, 0))
+        b, a = self._one_sample_on(b, a)
+        transfer = Transfer(coefficients(b), coefficients(a), max(structure.delay - 1, 0))
+        return from_transfer(transfer, period, constant)
 
     def spread(self) -> Floats:
         """Columns of independent standard deviations of the transfer function's polynomials."""

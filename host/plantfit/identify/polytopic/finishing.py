@@ -64,11 +64,16 @@ def evidence(best: Fit, runs: Segments, linear_model: Model) -> Evidence:
     structure = "mechanical" if best.sketch.mechanical else "general"
     inherited = linear_model.evidence
     details = {
-        **{key: value for key, value in inherited.details.items() if key != "spread"},
+        **inherited.details,
         "structure": structure,
         "linear_fit_percent": linear.fit_percent,
         "linear_rmse": linear.rmse,
     }
     return replace(
-        inherited, method="auto", fit_percent=own.fit_percent, rmse=own.rmse, details=details
+        inherited,
+        method="auto",
+        fit_percent=own.fit_percent,
+        rmse=own.rmse,
+        details=details,
+        spread=None,
     )
