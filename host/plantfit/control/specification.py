@@ -64,7 +64,8 @@ def find_extent(model: Model, inverse: Inverse, limits: Range) -> Extent:
         else:
             data = model.d - moved, model.d + moved
     effective = inverse.effective(limits)
-    outputs = np.union1d(np.linspace(*widened(data, _FARTHEST_REACH), 83), np.linspace(*data, 80))
+    seen = np.linspace(data[0], data[1], 80)
+    outputs = np.union1d(np.linspace(*widened(data, _FARTHEST_REACH), 83), seen)
     holds = np.array([inverse.at_rest(output)[0] for output in outputs.tolist()])
     room = np.minimum(holds - effective[0], effective[1] - holds)
     held = np.flatnonzero(room >= 0)

@@ -78,7 +78,10 @@ def fit(
     model = _METHODS[method](checked, say, **given)
     own = dict.fromkeys(finding for record in checked for finding in record.findings)
     evidence = replace(model.evidence, findings=(*own, *model.evidence.findings))
-    return replace(model, evidence=evidence, input_limits=checked[0].info.get("input_limits"))
+    limits: dict[str, Any] = {
+        name: checked[0].info.get(name) for name in ("input_limits", "output_limits")
+    }
+    return replace(model, evidence=evidence, **limits)
 
 
 def _arx(

@@ -81,6 +81,7 @@ class _Model(msgspec.Struct):
     evidence: _Evidence = msgspec.field(default_factory=_Evidence)
     predictor: _Rows | None = None
     input_limits: list[float | list[float | None] | None] | None = None
+    output_limits: list[float | list[float | None] | None] | None = None
     resolution: float | list[float] = 0.0
     uncertainty: _Uncertainty | None = None
 
@@ -125,7 +126,7 @@ def model_fields(content: Any) -> dict[str, Any]:
     found, evidence = msgspec.structs.asdict(stored), msgspec.structs.asdict(stored.evidence)
     for name in ("period_s", "C", "D", "d", "input_range", "output_range", "state_range"):
         _finite(found[name], name)
-    for name in ("state_limits", "input_limits"):
+    for name in ("state_limits", "input_limits", "output_limits"):
         if found[name] is not None:
             limits = np.array(found[name], dtype=float)
             found[name] = np.where(np.isnan(limits), [-np.inf, np.inf], limits)

@@ -122,6 +122,7 @@ def channel(model: AnyModel, input: int | str, output: int | str) -> AnyModel:
         input_range=model.input_ranges[j],
         output_range=picked(model.output_range, i, 2),
         input_limits=picked(model.input_limits, j, 2),
+        output_limits=picked(model.output_limits, i, 2),
         resolution=picked(model.resolution, i),
         predictor=None,
         uncertainty=known,

@@ -49,6 +49,7 @@ class Model(StateSpace):
         predictor: The gain K, states by outputs, with which `predict` adds K (measured - y) to
             the next state.
         input_limits: (low, high) that each drive can give, if known.
+        output_limits: (low, high) that each sensor is allowed to read, if known.
         resolution: Each sensor's smallest step; 0 if unknown.
         uncertainty: How far the data pin the frequency response down.
 

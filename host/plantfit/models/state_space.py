@@ -84,6 +84,7 @@ class StateSpace:
     evidence: Evidence = field(default_factory=Evidence)
     predictor: Floats | None = None
     input_limits: tuple[float, float] | Several | None = None
+    output_limits: tuple[float, float] | Several | None = None
     resolution: float | Several = 0.0
     uncertainty: Uncertainty | None = None
 
@@ -104,8 +105,9 @@ class StateSpace:
         for name in ("d", "resolution"):
             keep(name, (p,), lambda values: values.item() if p == 1 else frozen(values))
         keep("input_lag", (m,), lambda lags: squeezed(lags.astype(int).tolist()))
-        for name, count in (("input_range", m), ("input_limits", m), ("output_range", p)):
-            keep(name, (count, 2), lambda pairs: squeezed(list(map(tuple, pairs.tolist()))))
+        for name in ("input_range", "input_limits", "output_range", "output_limits"):
+            shape = m if name.startswith("input") else p, 2
+            keep(name, shape, lambda pairs: squeezed(list(map(tuple, pairs.tolist()))))
         keep("state_range", (n, 2))
         keep("state_limits", (n, 2))
         keep("predictor", (n, p))
@@ -204,6 +206,6 @@ def _shaped(value: Any, shape: tuple[int, ...], name: str) -> Floats:
     array = np.asarray(value, dtype=float)
     if np.squeeze(array).shape == tuple(length for length in shape if length != 1):
         return array.reshape(shape)
-    if array.ndim == 0 or (array.shape == (2,) and name.startswith(("input_r", "input_li"))):
+    if array.ndim == 0 or (array.shape == (2,) and name.endswith(("put_range", "put_limits"))):
         return np.broadcast_to(array, shape)
     raise DataError(f"`{name}` must hold {' by '.join(map(str, shape))} numbers")

@@ -59,7 +59,8 @@ def step_chart(model: Model) -> Chart:
 
 def static_chart(model: Model, record: Record | None) -> Chart | None:
     """Where each constant input takes the output or, with an integrator, the output's speed."""
-    levels = np.linspace(*model.input_range, 2 if len(model.regions) == 1 else _LEVELS)
+    low, high = model.input_range
+    levels = np.linspace(low, high, 2 if model.linear else _LEVELS)
     moves = keeps_moving(model)
     samples = _settling_samples(model, moves)
     if moves:
