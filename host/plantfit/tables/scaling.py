@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from plantfit.arrays import Floats
 from plantfit.blocks.affine import Signal
 from plantfit.blocks.lowering import Row
 from plantfit.errors import TableError
@@ -43,6 +47,10 @@ class Slot(NamedTuple):
 
     def word(self, value: float) -> int:
         return round(min(self.span, max(0.0, (value - self.origin) / self.scale)))
+
+    def words(self, values: Floats) -> NDArray[np.int32]:
+        steps = (values - self.origin) / self.scale
+        return np.rint(np.clip(steps, 0, self.span, out=steps), out=steps).astype(np.int32)
 
     def value(self, word: int) -> float:
         return self.origin + self.scale * word

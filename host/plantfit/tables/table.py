@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from plantfit.errors import TableError
 from plantfit.storage import PathLike, write_whole
 from plantfit.tables.scaling import Slot
-from plantfit.viper import Firmware, Memory
+from plantfit.viper import Memory
 from plantfit_wire import layout
 
 if TYPE_CHECKING:
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 
     from plantfit.arrays import Floats
     from plantfit.models.model import Model
+
+_BATCH = 16384  # Ticks whose words fit the processor's cache
 
 
 @dataclass(frozen=True)
@@ -106,11 +110,14 @@ class KernelRun:
     """The board's own kernel on the desktop. Write ports by name, `step()`, then read them."""
 
     def __init__(self, table: Table) -> None:
-        self._ports = table.ports
+        from plantfit.tables.native import host  # LLVM is slow to load, and few commands need it.
+
+        self._ports, self._signals = table.ports, table.description["signals"]
         self._memory = Memory(table.content)
         layout.isolate_body(self._memory, table.description["body"])
+        self._at_first = bytes(self._memory)
         self.words = memoryview(self._memory)[: table.size // 4 * 4].cast("i")
-        self._run = Firmware().load("plantfit_board.kernel").run
+        self._step = host.stepper(self._memory)
 
     def __getitem__(self, port: str) -> float:
         slot = self._ports[port]
@@ -122,5 +129,27 @@ class KernelRun:
 
     def step(self) -> int:
         """Run one tick. Returns the code of the fault that ended it, or 0."""
-        fault: int = self._run(self._memory)
-        return fault
+        return self._step()
+
+    def play(self, given: Mapping[str, "Floats"], wanted: Sequence[str]) -> tuple["Floats", int]:
+        """A tick for each of the values `given` to some ports, all in machine code.
+
+        Returns a row of the `wanted` ports for each tick completed, and the fault or 0.
+        """
+        from plantfit.tables.native import host
+
+        writes, reads = ([self._ports[name] for name in names] for names in (given, wanted))
+        ticks = min(map(len, given.values()))
+        inputs, outputs = ([slot.place for slot in slots] for slots in (writes, reads))
+        play = host.player(self._at_first, self._signals, inputs, outputs, ticks)
+        rows = np.empty((ticks, len(reads)))
+        for start in range(0, ticks, _BATCH):
+            end = min(ticks, start + _BATCH)
+            columns = zip(writes, given.values(), strict=True)
+            words = np.column_stack([slot.words(values[start:end]) for slot, values in columns])
+            taken, fault = play(self._memory, words)
+            for column, slot in enumerate(reads):
+                rows[start : start + len(taken), column] = taken[:, column] * slot.scale + slot.origin
+            if fault:
+                return rows[: start + len(taken)], fault
+        return rows, 0

@@ -1,0 +1,1 @@
+"""The firmware's own source, specialised to a table, as machine code or as C."""
