@@ -1,11 +1,13 @@
 """A control program in closed loop with a model."""
 
+import sys
 from collections import deque
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from plantfit.arrays import Floats
 from plantfit.control.survey import strictly_proper
 from plantfit.errors import DesignError
 from plantfit.models.equilibria import equilibrium, linearise
@@ -14,6 +16,7 @@ from plantfit.records.record import Record
 from plantfit_wire import faults
 
 _RUN_AWAY = 1e100
+_WORTH_NUMBA = 20_000  # Fewer ticks than this are over before numba would have loaded.
 
 
 class Runner(Protocol):
@@ -39,26 +42,42 @@ def simulate_loop(
     """One tick for each setpoint, from rest at the output `start` (the first setpoint by default).
 
     `load` is added to the plant's input and `noise` to the readings. The record's y has no noise.
+    On a table's `start()` the whole loop runs as machine code.
     """
     model = strictly_proper(model)
     wanted = np.asarray(setpoints, dtype=float)
     rest = equilibrium(model, output=float(wanted[0]) if start is None else start)
-    x, on_the_way = rest.state, deque([rest.input] * model.input_lag)
     runner["drive"] = rest.input
+    columns = np.column_stack(np.broadcast_arrays(wanted, load, dither, noise))
+    if hasattr(runner, "machine") and ("numba" in sys.modules or len(columns) > _WORTH_NUMBA):
+        from plantfit.control import compiled_loop
+
+        machine = compiled_loop.Machine(*runner.machine(compiled_loop.PORTS))
+        rows, fault = compiled_loop.run(machine, model, rest.state, rest.input, columns, _RUN_AWAY)
+    else:
+        rows, fault = _run(runner, model, rest.state, rest.input, columns)
+    if fault:
+        raise DesignError(
+            f"In simulation the controller stopped with the fault {faults.NAMES[fault]!r} "
+            f"after {len(rows) * model.period:.3g} s. Give a larger trip threshold."
+        )
+    u, outputs, reference, prediction = rows.T
+    extras = {"setpoint": wanted, "reference": reference, "prediction": prediction}
+    return Record(u, outputs, model.period, model.input, model.output, extras)
+
+
+def _run(
+    runner: Runner, model: Model, x: Floats, drive: float, columns: Floats
+) -> tuple[Floats, int]:
+    on_the_way = deque([drive] * model.input_lag)
     rows: list[tuple[float, ...]] = []
     low, high = (-_RUN_AWAY, _RUN_AWAY) if model.state_limits is None else model.state_limits.T
-    columns = np.column_stack(np.broadcast_arrays(wanted, load, dither, noise))
     for setpoint, extra, nudge, misread in columns.tolist():
         y = float(model.C @ x + model.d)
         runner["setpoint"], runner["measured"], runner["dither"] = setpoint, y + misread, nudge
         if fault := runner.step():
-            raise DesignError(
-                f"In simulation the controller stopped with the fault {faults.NAMES[fault]!r} "
-                f"after {len(rows) * model.period:.3g} s. Give a larger trip threshold."
-            )
+            return np.array(rows), fault
         rows.append((runner["drive"], y, runner["reference"], runner["prediction"]))
         on_the_way.append(rows[-1][0] + extra)
         x = np.minimum(np.maximum(x + linearise(model, x, on_the_way.popleft())[0], low), high)
-    u, outputs, reference, prediction = np.array(rows).T
-    extras = {"setpoint": wanted, "reference": reference, "prediction": prediction}
-    return Record(u, outputs, model.period, model.input, model.output, extras)
+    return np.array(rows), 0

@@ -11,6 +11,7 @@ from plantfit.emulator.flash import Flash
 from plantfit.emulator.plant import Plant
 from plantfit.emulator.wiring import Wiring
 from plantfit.rigs.rig import Rig
+from plantfit.tables.native import host
 from plantfit.viper import Firmware, micropython_module
 
 _BLOCKED_WRITE_MS = 500
@@ -22,7 +23,8 @@ class Emulator:
 
     The board and its caller take turns, so a run is repeatable and as quick as the desktop allows.
     `ticks_start` is the first value of `ticks_us`. Once `capacity` bytes lie unread, a write blocks
-    for half a second and comes up short, as on USB.
+    for half a second and comes up short, as on USB. The kernel runs as machine code made from
+    its source, unless `interpret` is set.
     """
 
     def __init__(
@@ -33,6 +35,7 @@ class Emulator:
         folder: Path | None = None,
         ticks_start: int = 0,
         capacity: int = 1 << 16,
+        interpret: bool = False,
     ) -> None:
         self.wiring = Wiring(plant, rig, seed)
         self.flash = Flash(folder)
@@ -41,6 +44,7 @@ class Emulator:
         self.hung = False  # Set it to stop the main loop, but not the timers
         self.chip = Chip(self.wiring, 0, ticks_start, POWER_ON)
         self._ticks_start, self._capacity = ticks_start, capacity
+        self._interpret = interpret
         self._turn = threading.Condition()
         self._boards_turn = self._closed = False
         self._until_us, self._wanted = 0, 0
@@ -137,6 +141,8 @@ class Emulator:
                 stdout=SimpleNamespace(buffer=SimpleNamespace(write=self._write)),
             ),
         }
+        if not self._interpret:
+            modules["plantfit_board.kernel"] = SimpleNamespace(run=host.run)
         return Firmware(modules, {"open": self.flash.open})
 
     def _read_byte(self, buffer: bytearray) -> int:

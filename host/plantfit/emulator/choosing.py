@@ -37,8 +37,10 @@ def emulate(
     broken = options.pop("break", None)
     numbers = {key: _number(key, value) for key, value in options.items()}
     seed, speed = int(numbers.pop("seed", 0)), numbers.pop("speed", speed)
+    interpret = bool(numbers.pop("interpret", 0))
     chosen = find_plant(name, **numbers)
-    emulator = Emulator(chosen, rig or template(chosen.rig), seed, _folder(name) if keep else None)
+    folder = _folder(name) if keep else None
+    emulator = Emulator(chosen, rig or template(chosen.rig), seed, folder, interpret=interpret)
     if broken is not None:
         kind, _, when = broken.partition("@")
         if kind not in BREAKS:

@@ -25,7 +25,7 @@ def run(
         return _run_in_strides(model, v, start), np.empty((0, model.states))
     y = np.empty((len(v), len(model.outputs)))
     states = np.empty((len(v) if keep_states else 0, model.states))
-    _run(*_flattened(model), _packed(v), _packed(start), y[:0], states[:0], 1, y, states)
+    step(*flattened(model), _packed(v), _packed(start), y[:0], states[:0], 1, y, states)
     return y, states
 
 
@@ -35,7 +35,7 @@ def predicted(
     """Each output as foreseen from the measurements up to `horizon` samples before it."""
     y, states = np.empty(measured.shape), np.empty((0, model.states))
     v, start, measured, gain = map(_packed, (v, start, measured, gain))
-    _run(*_flattened(model), v, start, measured, gain, horizon, y, states)
+    step(*flattened(model), v, start, measured, gain, horizon, y, states)
     return y
 
 
@@ -79,7 +79,7 @@ def _accumulate(slopes: Floats, states: Floats) -> None:
 
 
 @lru_cache(maxsize=8)
-def _flattened(model: StateSpace) -> tuple[Indices, Floats, Floats, Floats]:
+def flattened(model: StateSpace) -> tuple[Indices, Floats, Floats, Floats]:
     """The tree's nodes, each before those under it, as rows over (x, v, 1).
 
     A node's entry in the first array counts it with the nodes under it, and marks a hard split. A
@@ -105,7 +105,7 @@ def _flattened(model: StateSpace) -> tuple[Indices, Floats, Floats, Floats]:
 
 
 @njit(cache=True, fastmath={"contract", "reassoc"}, error_model="numpy")
-def _run(
+def step(
     nodes: Indices,
     rows: Floats,
     reading: Floats,

@@ -45,7 +45,7 @@ def simulate(table: Table, u: ArrayLike, y0: ArrayLike | None) -> Floats:
     if table.kind != "model":
         raise TableError(f"Only a model's table can be simulated; this is a {table.kind}'s.")
     inputs = np.asarray(u, dtype=float)
-    source, result = table.ports["measured"], table.ports["drive"]
+    source = table.ports["measured"]
     if inputs.ndim != 1 or not ((inputs >= source.origin) & (inputs <= source.high)).all():
         raise TableError(
             f"The table takes one column of inputs from {source.origin:.4g} to {source.high:.4g}. "
@@ -62,12 +62,7 @@ def simulate(table: Table, u: ArrayLike, y0: ArrayLike | None) -> Floats:
             run.step()
         for index, value in enumerate(initial_state(table.model, inputs, y0)):
             run[f"x{index + 1}"] = value
-    words, outputs = run.words, []
-    for word in np.rint((inputs - source.origin) / source.scale).astype(int).tolist():
-        words[source.place] = word
-        run.step()
-        outputs.append(words[result.place])
-    return np.asarray(result.origin + result.scale * np.array(outputs), dtype=np.float64)
+    return run.play({"measured": inputs}, ["drive"])[0][:, 0]
 
 
 def _run_error(model: Model, program: Program, table: Table) -> float:

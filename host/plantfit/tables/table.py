@@ -131,6 +131,13 @@ class KernelRun:
         """Run one tick. Returns the code of the fault that ended it, or 0."""
         return self._step()
 
+    def machine(self, ports: Sequence[str]) -> tuple[int, Any, "Floats"]:
+        """For compiled callers: the kernel's address, the words, and these ports' slots."""
+        from plantfit.tables.native import host
+
+        slots = np.array([self._ports[name] for name in ports], dtype=float)
+        return host.kernel_address(), np.frombuffer(self.words, np.int32), slots
+
     def play(self, given: Mapping[str, "Floats"], wanted: Sequence[str]) -> tuple["Floats", int]:
         """A tick for each of the values `given` to some ports, all in machine code.
 
@@ -149,7 +156,9 @@ class KernelRun:
             words = np.column_stack([slot.words(values[start:end]) for slot, values in columns])
             taken, fault = play(self._memory, words)
             for column, slot in enumerate(reads):
-                rows[start : start + len(taken), column] = taken[:, column] * slot.scale + slot.origin
+                rows[start : start + len(taken), column] = (
+                    taken[:, column] * slot.scale + slot.origin
+                )
             if fault:
                 return rows[: start + len(taken)], fault
         return rows, 0

@@ -1,9 +1,8 @@
 """Many ticks in one call. Like the kernel, this is source for the specialiser."""
 
-from collections.abc import Callable
 from typing import Any
 
-run: Callable[[Any], int]  # The kernel
+from plantfit.tables.native.host import run
 
 
 def play(table: Any, places: Any, given: Any, taken: Any, ticks: int) -> int:

@@ -16,7 +16,7 @@ from plantfit.tables.native.specialiser import Pointer, specialise
 
 Words = NDArray[np.int32]
 
-# Specialising takes as long for each word of a table as about this many ticks of the general kernel.
+# Specialising a table of any size takes about as long as this many of its ticks without.
 WORTH_SPECIALISING = 500_000
 
 
@@ -33,6 +33,10 @@ def _loaded(function: form.Function) -> Any:
 @cache
 def _general_kernel() -> Any:
     return _loaded(specialise(kernel(), {"table": Memory()}, [Pointer("table")]))
+
+
+def kernel_address() -> int:
+    return ctypes.cast(_general_kernel(), ctypes.c_void_p).value or 0
 
 
 def address(table: bytearray) -> int:
@@ -66,10 +70,12 @@ def player(
 ) -> Callable[[bytearray, Words], tuple[Words, int]]:
     """For running copies of a table for so many ticks in all, with a row of words for each tick.
 
-    The function returned gives a row of the words at `reads` for each tick completed, and the fault.
+    The function gives a row of the words at `reads` for each tick completed, and the fault.
     """
     places = (len(writes), len(reads), *writes, *reads)
-    call = _player(content, signals, places) if ticks >= WORTH_SPECIALISING else _player(None, 0, ())
+    call = (
+        _player(content, signals, places) if ticks >= WORTH_SPECIALISING else _player(None, 0, ())
+    )
     packed = np.array(places, np.int32)
 
     def play(table: bytearray, given: Words) -> tuple[Words, int]:

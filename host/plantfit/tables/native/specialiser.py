@@ -86,7 +86,10 @@ class _Call:
     def inline(self, caller: _Path, arguments: Sequence[Any]) -> str:
         definition, path = self._source.definition, _Path(caller.code, {})
         defaults = [ast.literal_eval(each) for each in definition.args.defaults]
-        given = [*arguments, *defaults[len(defaults) + len(arguments) - len(definition.args.args) :]]
+        given = [
+            *arguments,
+            *defaults[len(defaults) + len(arguments) - len(definition.args.args) :],
+        ]
         for parameter, argument in zip(definition.args.args, given, strict=True):
             self._set(path, parameter.arg, argument)
         self._block([*definition.body, ast.Return(None)], [path], [])

@@ -72,7 +72,9 @@ def _without_needless_jumps(body: list[Statement], next_labels: set[int]) -> lis
             case Goto(number) if number in next_labels:
                 continue
             case If(test, yes, no):
-                statement = If(test, *(_without_needless_jumps(way, next_labels) for way in (yes, no)))
+                statement = If(
+                    test, *(_without_needless_jumps(way, next_labels) for way in (yes, no))
+                )
                 if not statement.yes and not statement.no:
                     continue
                 next_labels = set()
