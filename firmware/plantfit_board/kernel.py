@@ -59,7 +59,13 @@ def run(p: ptr32) -> int:
             v <<= p[10]
             if weight:  # noqa: SIM102
                 if p[11]:
-                    v = (v >> 15) * weight + (((v & 0x7FFF) * weight) >> 15)
+                    total = (v & 0x7FFF) * weight
+                    m = p[11]
+                    if m >> 1:
+                        # The leaves pass on what they drop, so that their sum is rounded once.
+                        total += signals[m] if earlier else 0x4000
+                        signals[m] = total & 0x7FFF
+                    v = (v >> 15) * weight + (total >> 15)
                     if earlier:
                         v += signals[p[9]]
             signals[p[9]] = v

@@ -44,11 +44,11 @@ PLAY = 7
 ENTER = 8
 
 # An instruction's fields: any number, a signal to read, a signal to write, a shift, a jump in
-# bytes, a jump back to a SPLIT. A ROW goes on with terms, a zero and a tail; DELAY and PLAY with
-# as many words as their last field says.
+# bytes, a jump back to a SPLIT, and 0, 1 or a signal to write. A ROW goes on with terms, a zero
+# and a tail; DELAY and PLAY with as many words as their last field says.
 _FIELDS = ("n", "rnnjsnn", "bjj", "", "", "wrnrnnn", "wrnn", "wnnnnnnn", "")
 _TERM = "rns"
-_TAIL = "snrsnnwsn"
+_TAIL = "snrsnnwsm"
 
 
 def describe(table: "bytes | bytearray") -> "dict":  # type: ignore[type-arg]
@@ -98,7 +98,7 @@ def _check_code(view: memoryview, entry: int, end: int) -> bytearray:
         values = struct.unpack_from("<" + "I" * len(kinds), view, at)
         for index, kind in enumerate(kinds):
             value = values[index]
-            if kind in "rw":
+            if kind in "rw" or (kind == "m" and value > 1):
                 _require((ZERO if kind == "r" else ZERO + 1) <= value < entry // 4)
             elif kind == "j":
                 _require(0 < value < end - start and value % 4 == 0)

@@ -1,6 +1,8 @@
 // One RP2040 from power-on to its next reset: rp2040js, and what it lacks to run MicroPython.
 import { RP2040, USBCDC } from 'rp2040js';
 
+import { FlashCache, limitUsb } from './limits.mjs';
+
 const FLASH_START = 0x10000000;
 const ROM_END = 0x4000;
 const TIMER = 0x40054;
@@ -33,8 +35,11 @@ export function after(owner, method, listener) {
 }
 
 export class Chip {
-  /** `flash` is shared, not copied. `previous` is the chip whose watchdog caused this start. */
-  constructor(rom, flash, previous) {
+  /**
+   * `flash` is shared, not copied. `previous` is the chip whose watchdog caused this start. An
+   * `ideal` chip has no cache misses and no limit on USB.
+   */
+  constructor(rom, flash, previous, ideal) {
     this.mcu = new RP2040();
     this.clock = this.mcu.clock;
     this.core = this.mcu.core;
@@ -62,6 +67,10 @@ export class Chip {
     this.romCalls = this.flashRoutines(rom, flash);
     this.mendCore();
     this.mendAlarms();
+    if (!ideal) {
+      this.cache = new FlashCache(this);
+      limitUsb(this);
+    }
   }
 
   /** No flash chip sits behind rp2040js's bus, so the ROM's erase and program are done here. */
@@ -72,7 +81,7 @@ export class Chip {
       RP: () => {
         for (let i = 0; i < r[2]; i++) flash[r[0] + i] &= this.mcu.readUint8(r[1] + i);
       },
-      FC: () => {},
+      FC: () => this.cache?.flush(),
     };
     const calls = new Map();
     for (let entry = rom.readUInt16LE(0x14); rom.readUInt16LE(entry); entry += 4) {

@@ -26,8 +26,12 @@ class RcCircuit {
     this.output += (this.output - this.input) * Math.expm1(-seconds / this.tau);
   }
 
+  get volts() {
+    return this.output;
+  }
+
   adcCode() {
-    const code = Math.round(((this.output + this.noise * this.random()) / SUPPLY) * 4095);
+    const code = Math.round(((this.volts + this.noise * this.random()) / SUPPLY) * 4095);
     return Math.min(Math.max(code, 0), 4095);
   }
 
@@ -71,4 +75,26 @@ class Arm {
   }
 }
 
-export const PLANTS = { rc: RcCircuit, arm: Arm };
+/** An averaged buck converter from 12 V: 1 mH, 470 uF and 10 ohm. GP26 sees a sixth of its output. */
+class Buck extends RcCircuit {
+  current = 0;
+
+  drive(duty) {
+    this.input = duty;
+  }
+
+  /** The current first and then the voltage, which neither gains nor loses energy. */
+  advance(seconds) {
+    const steps = Math.ceil(seconds / 2e-6);
+    for (let i = 0, h = seconds / steps; i < steps; i++) {
+      this.current += (h * (12 * this.input - this.output - 0.25 * this.current)) / 1e-3;
+      this.output += (h * (this.current - this.output / 10)) / 470e-6;
+    }
+  }
+
+  get volts() {
+    return this.output / 6;
+  }
+}
+
+export const PLANTS = { rc: RcCircuit, arm: Arm, buck: Buck };

@@ -57,7 +57,7 @@ class Pico:
 
 @contextmanager
 def pico(plant: str = "rc", **options: float) -> Iterator[Pico]:
-    """A Pico with nothing but MicroPython on it. The options of "rc" are tau, noise and seed."""
+    """A Pico with nothing but MicroPython on it. docs/pico-rig.md lists the options."""
     if not is_configured():
         raise RuntimeError(f"Set {' and '.join(_VARIABLES.values())}: see docs/pico-rig.md.")
     if not (_HERE / "node_modules").is_dir():

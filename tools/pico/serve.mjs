@@ -9,8 +9,8 @@ import { PLANTS } from './plants.mjs';
 import { Stopwatch } from './stopwatch.mjs';
 import { Wiring } from './wiring.mjs';
 
-const USAGE = `node serve.mjs --uf2 IMAGE --rom BOOT_ROM [--port 0] [--plant rc|arm]
-               [--tau 0.1] [--noise 0.002] [--seed 1]`;
+const USAGE = `node serve.mjs --uf2 IMAGE --rom BOOT_ROM [--port 0] [--plant rc|arm|buck]
+               [--tau 0.1] [--noise 0.002] [--seed 1] [--ideal 0]`;
 const STEP_NANOS = 1e5;
 const TURN_NANOS = 1e6; // Between two looks at the socket.
 const MOST_CREDIT_NANOS = 4e6; // Time lost on a busy host is not made up by running fast.
@@ -20,13 +20,13 @@ class Board {
   pastSeconds = 0;
   resets = 0;
 
-  constructor(rom, flash, plant) {
-    Object.assign(this, { rom, flash, plant });
+  constructor(rom, flash, plant, ideal) {
+    Object.assign(this, { rom, flash, plant, ideal });
     this.start();
   }
 
   start(previous) {
-    this.chip = new Chip(this.rom, this.flash, previous);
+    this.chip = new Chip(this.rom, this.flash, previous, this.ideal);
     this.wiring = new Wiring(this.chip, this.plant);
     this.stopwatch = new Stopwatch(this.chip);
     this.unsent = Buffer.alloc(0);
@@ -117,7 +117,10 @@ function answerRequests(board) {
 }
 
 console.warn = () => {}; // rp2040js warns of each look at the second core, which it lacks.
-const defaults = { port: '0', plant: 'rc', tau: '0.1', noise: '0.002', seed: '1', uf2: '', rom: '' };
+const defaults = {
+  ...{ uf2: '', rom: '', port: '0', ideal: '0' },
+  ...{ plant: 'rc', tau: '0.1', noise: '0.002', seed: '1' },
+};
 const { values: options } = parseArgs({
   options: Object.fromEntries(
     Object.entries(defaults).map(([name, value]) => [name, { type: 'string', default: value }]),
@@ -132,7 +135,8 @@ const plant = new PLANTS[options.plant]({
   noise: Number(options.noise),
   seed: Number(options.seed),
 });
-const board = new Board(readFileSync(options.rom), flashWith(readFileSync(options.uf2)), plant);
+const flash = flashWith(readFileSync(options.uf2));
+const board = new Board(readFileSync(options.rom), flash, plant, Number(options.ideal));
 const server = createServer((socket) => board.attach(socket));
 server.listen(Number(options.port), '127.0.0.1', () => {
   console.log(JSON.stringify({ port: `socket://127.0.0.1:${server.address().port}` }));

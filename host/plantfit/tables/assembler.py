@@ -37,6 +37,7 @@ class Assembler:
         self.words = list(words)
         self.slots = _Slots(self.words)
         self.precise = precise
+        self._remainders: dict[Signal, int] = {}
 
     def code(self, operations: list[Operation], to_end: int = 0) -> list[int]:
         """`to_end` is the number of words from these operations' end to their tree's end."""
@@ -76,7 +77,14 @@ class Assembler:
         remainder = 1 + (1 << scaled.down >> 1) if scaled.carries else 0
         words += [0, scaled.down, remainder, scaled.base, scaled.base_shift]
         words += [target.span >> scaled.up, row.target.fault]
-        return [*words, target.place, scaled.up, int(row.mixed)]
+        return [*words, target.place, scaled.up, self._remainder(row.target) if row.mixed else 0]
+
+    def _remainder(self, target: Signal) -> int:
+        """The word in which the leaves of a blend pass on the low bits of their shares."""
+        if target not in self._remainders:
+            self._remainders[target] = len(self.words)
+            self.words.append(0)
+        return self._remainders[target]
 
     def _branch(self, branch: Branch, to_end: int) -> list[int]:
         slot = self.slots[branch.signal]

@@ -115,6 +115,18 @@ def test_a_step_far_below_one_bit_still_adds_up():
     assert run["total"] == pytest.approx(2e-4, rel=0.02)
 
 
+@pytest.mark.parametrize("place", np.linspace(-0.9, 0.9, 7))
+def test_a_position_at_rest_does_not_drift_in_a_blend(place):
+    program = Program(1)
+    position, speed = program.port("position", -4, 4, 0.123456), program.port("speed", -1, 1)
+    on = program.port("on", -2, 2, place)
+    a, b, c = ({position: position + gain * speed} for gain in (0.001, 0.002, 0.003))
+    program.set(Split(on, 0.0, 2.0, a, Split(on, 0.1, 3.0, b, c)))
+    run = compile_program(program).start()
+    start = run["position"]
+    assert (run.play({"speed": np.zeros(1000)}, ["position"])[0] == start).all()
+
+
 def test_a_table_too_large_or_damaged_is_refused_in_words(tmp_path):
     program = Program(1)
     program.delay("late", program.port("x", 0, 1), 40_000)
