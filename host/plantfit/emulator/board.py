@@ -141,9 +141,10 @@ class Emulator:
                 stdout=SimpleNamespace(buffer=SimpleNamespace(write=self._write)),
             ),
         }
+        firmware = Firmware(modules, {"open": self.flash.open})
         if not self._interpret:
-            modules["plantfit_board.kernel"] = SimpleNamespace(run=host.run)
-        return Firmware(modules, {"open": self.flash.open})
+            firmware.load("plantfit_board.kernel").run = host.run
+        return firmware
 
     def _read_byte(self, buffer: bytearray) -> int:
         buffer[0] = self.incoming.pop(0)
