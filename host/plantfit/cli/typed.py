@@ -6,8 +6,8 @@ from contextlib import suppress
 from queue import SimpleQueue
 
 from plantfit.cli.common import say
+from plantfit.control.metrics import out_of_reach
 from plantfit.errors import PlantfitError
-from plantfit.report.judging import out_of_reach
 from plantfit.tables.checked import compile_table
 from plantfit.tables.table import Table
 from plantfit.workflow.session import Session, Watch

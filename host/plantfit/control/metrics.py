@@ -1,11 +1,12 @@
 """What a step response achieved, from logged arrays."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from plantfit.arrays import Floats
 from plantfit.records.record import Record
@@ -33,6 +34,23 @@ class StepMetrics:
     tracking_rmse: float | None
 
 
+@dataclass(frozen=True)
+class Hold:
+    """The samples `ticks` have the setpoint `target`. `start` is the last, or the first output."""
+
+    ticks: NDArray[np.intp]
+    start: float
+    target: float
+
+    @property
+    def size(self) -> float:
+        return self.target - self.start
+
+    @property
+    def samples(self) -> int:
+        return int(self.ticks[-1] - self.ticks[0]) + 1
+
+
 def settling_ticks(progress: Floats, band: float = BAND) -> float | None:
     """When a response that goes from zero to one last enters the band round one."""
     miss = abs(progress - 1)
@@ -55,38 +73,68 @@ def step_metrics(record: Record, noise: float = 0.0) -> list[StepMetrics]:
     The record's extras must hold "setpoint", and may hold "reference". With the sensor's `noise`,
     the output is averaged over a short window, and what noise is left counts as no miss.
     """
-    known = np.flatnonzero(np.isfinite(record.extras["setpoint"] + record.y))
-    if not len(known):
-        return []
-    setpoint, reference = record.extras["setpoint"], record.extras.get("reference")
+    return [step for hold in holds(record) if (step := step_of(record, hold, noise))]
+
+
+def holds(record: Record, cuts: Sequence[int] = ()) -> list[Hold]:
+    """Each stretch of ten samples or more with one setpoint. One also ends at each of `cuts`."""
+    setpoint = record.extras["setpoint"]
+    known = np.flatnonzero(np.isfinite(setpoint + record.y))
     changes = np.flatnonzero(np.diff(setpoint[known])) + 1
-    found = []
-    for begin, end in pairwise([0, *changes.tolist(), len(known)]):
-        ticks = known[begin:end]
-        first = int(ticks[0])
-        start = float(setpoint[known[begin - 1]] if begin else record.y[first])
-        target = float(setpoint[first])
-        size = target - start
-        if len(ticks) < 10 or abs(size) <= max(5 * noise, 1e-6 * abs(target)):
-            continue
-        u, y = record.u[ticks], record.y[ticks]
-        progress = (np.interp(np.arange(first, ticks[-1] + 1), ticks, y) - start) / size
-        progress, doubt = _smoothed(progress, noise / abs(size))
-        settled = settling_ticks(progress, BAND + doubt)
-        found.append(
-            StepMetrics(
-                time=first * record.period,
-                start=start,
-                target=target,
-                settling=None if settled is None else settled * record.period,
-                overshoot=100 * max(0.0, float(progress.max()) - 1 - doubt),
-                steady_error=target - float(y[-(len(y) // 10) :].mean()),
-                effort=_rms(u),
-                peak_drive=float(u[np.nanargmax(abs(u))]),
-                tracking_rmse=None if reference is None else tracking_rmse(y, reference[ticks]),
-            )
+    edges = np.unique([0, *changes, *np.searchsorted(known, cuts), len(known)]).astype(int)
+    return [
+        Hold(
+            known[begin:end],
+            float(setpoint[known[begin - 1]] if begin else record.y[known[0]]),
+            float(setpoint[known[begin]]),
         )
-    return found
+        for begin, end in pairwise(edges.tolist())
+        if end - begin >= 10
+    ]
+
+
+def step_of(
+    record: Record, hold: Hold, noise: float = 0.0, resolution: float = 0.0
+) -> StepMetrics | None:
+    """None if the step is lost in the noise. The band is at least the sensor's `resolution`."""
+    ticks, size, reference = hold.ticks, hold.size, record.extras.get("reference")
+    if abs(size) <= max(5 * noise, 1e-6 * abs(hold.target)):
+        return None
+    u, y = record.u[ticks], record.y[ticks]
+    progress = (np.interp(np.arange(ticks[0], ticks[-1] + 1), ticks, y) - hold.start) / size
+    progress, margin = _smoothed(progress, noise / abs(size))
+    settled = settling_ticks(progress, max(BAND + margin, 1.5 * resolution / abs(size)))
+    return StepMetrics(
+        time=int(ticks[0]) * record.period,
+        start=hold.start,
+        target=hold.target,
+        settling=None if settled is None else settled * record.period,
+        overshoot=100 * max(0.0, float(progress.max()) - 1 - margin),
+        steady_error=hold.target - float(y[-(len(y) // 10) :].mean()),
+        effort=_rms(u),
+        peak_drive=float(u[np.nanargmax(abs(u))]),
+        tracking_rmse=None if reference is None else tracking_rmse(y, reference[ticks]),
+    )
+
+
+def swings(signal: Floats, least: float) -> int:
+    """How often a signal goes from above `least` to below its negative, or back."""
+    return int(np.count_nonzero(np.diff(np.sign(signal[abs(signal) > least]))))
+
+
+def out_of_reach(setpoints: ArrayLike, reach: Sequence[float] | None) -> str | None:
+    """Names the first setpoint outside `reach`, the outputs that the drive can hold."""
+    if reach is None:
+        return None
+    values, (low, high) = np.ravel(setpoints), reach
+    slack = 1e-6 * (high - low)  # A logged setpoint has been rounded to a word.
+    if not (beyond := values[(values < low - slack) | (values > high + slack)]).size:
+        return None
+    low, high = np.round([low, high], 6 - int(np.log10(high - low or 1))) + 0.0
+    return (
+        f"The setpoint {beyond[0]:.4g} is out of reach: by the model, the drive's limits hold the "
+        f"output between {low:.4g} and {high:.4g}."
+    )
 
 
 def _smoothed(progress: Floats, noise: float) -> tuple[Floats, float]:

@@ -39,7 +39,7 @@ def sections_of(subjects: Subjects) -> list[Section]:
     return [
         *(_run(name, run) for name, run in subjects.runs.items()),
         *(_log(name, log) for name, log in subjects.logs.items()),
-        *(_model(name, m, subjects.record_for(m)) for name, m in subjects.models.items()),
+        *(_model(name, m, subjects) for name, m in subjects.models.items()),
         *(_controller(name, controller) for name, controller in subjects.controllers.items()),
     ]
 
@@ -80,7 +80,8 @@ def _log(name: str, log: Log) -> Section:
     return Section("record", name, lambda: log_summary(log), charts)
 
 
-def _model(name: str, model: Model, record: Record | None) -> Section:
+def _model(name: str, model: Model, subjects: Subjects) -> Section:
+    record = subjects.record_for(model)
     charts = {
         "step": lambda: step_chart(model),
         "bode": lambda: bode_chart(model, record),
@@ -88,7 +89,7 @@ def _model(name: str, model: Model, record: Record | None) -> Section:
         "static": lambda: static_chart(model, record),
         "regions": lambda: region_chart(model, record),
     }
-    return Section("model", name, lambda: model_summary(model), charts)
+    return Section("model", name, lambda: model_summary(name, model, subjects.logs), charts)
 
 
 def _controller(name: str, controller: Controller) -> Section:

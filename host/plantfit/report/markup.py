@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterable
 from html import escape
 
-from plantfit.report.summary import Summary, Table
-
-_LEVELS = {"good": "Good", "check": "Check", "bad": "Problem"}
+from plantfit.report.summary import LEVEL_WORDS, Summary, Table
 
 
 def element(name: str, content: str | Iterable[str], **attributes: str) -> str:
@@ -26,9 +24,10 @@ def verdict(summary: Summary, heading: str) -> str:
         for finding in summary.findings
     ]
     parts = [
-        element("h3", [text("span", _LEVELS[summary.level], class_="level"), " ", heading]),
+        element("h3", [text("span", LEVEL_WORDS[summary.level], class_="level"), " ", heading]),
         element("p", _prose(summary.verdict)),
         element("ul", findings) if findings else "",
+        element("p", _prose(summary.next_step), class_="next"),
     ]
     return element("div", parts, class_=f"verdict {summary.level}")
 

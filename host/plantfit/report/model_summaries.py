@@ -1,27 +1,24 @@
 """The verdict on a record, and on a model."""
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 
 import numpy as np
 
-from plantfit.device.board import EXPLANATIONS
 from plantfit.errors import DataError, FitError
-from plantfit.identify.diagnosis import POOR_FIT
 from plantfit.identify.feedback import refuse_without_excitation
-from plantfit.identify.holdout import score_of
 from plantfit.identify.screening import span
-from plantfit.identify.validation import validate
+from plantfit.identify.validation import Validation
 from plantfit.models.boxes import format_boxes
 from plantfit.models.model import Model
 from plantfit.models.text import percent
 from plantfit.models.tree import splits
 from plantfit.records.record import Finding, Record
 from plantfit.report.subjects import Log
-from plantfit.report.summary import Level, Summary, Table
+from plantfit.report.summary import Level, Summary, Table, fit_level, stream_findings, worst
 from plantfit.units import amount, time_text
 
-_GOOD_FIT = 80.0
 _NOTABLE = 10.0
 
 
@@ -34,23 +31,20 @@ def log_summary(log: Log) -> Summary:
     findings = [*stream_findings(record), *record.findings, *_flaws(record)]
     levels: list[Level] = ["check" if findings else "good"]
     for name, model in log.models.items():
-        try:
-            with np.errstate(all="ignore"):  # An unstable model overflows.
-                score = validate(model, record)
-        except FitError as error:
-            findings.append(Finding("unscored", str(error)))
+        if isinstance(score := log.scores[name], FitError):
+            findings.append(Finding("unscored", str(score)))
+            levels.append("check")
             continue
         verdict += f" The free run of {name} fits {percent(score.fit_percent)} of it."
         said = {finding.code for finding in model.evidence.findings}
         findings += [finding for finding in score.findings if finding.code not in said]
-        whole = score_of(record.y, log.free_runs[name]).fit_percent
-        if whole > score.fit_percent + _NOTABLE:  # A lone step is over within the warm-up.
-            verdict += f" With the first samples, which set its start, that is {percent(whole)}."
-        levels.append(_level(max(score.fit_percent, whole)))
+        if (fit := log.fit(name)) > score.fit_percent + _NOTABLE:
+            verdict += f" With the first samples, which set its start, that is {percent(fit)}."
+        levels.append(fit_level(fit))
+        if levels[-1] != "good":
+            findings.insert(0, _mismatch(f"The model {name}".removesuffix(" model"), "it", fit))
         errors = (amount(e, record.output.unit) for e in (score.rmse, score.largest_error))
         rows.append([name, percent(score.fit_percent), *errors])
-    if not log.models and not findings:
-        verdict += " Next, `plantfit fit` makes a model of it."
     signals = [
         [channel.label, *(amount(end, digits=5) for end in span([y])), f"{np.isnan(y).sum():,}"]
         for channel, y in ((record.input, record.u), (record.output, record.y))
@@ -63,33 +57,43 @@ def log_summary(log: Log) -> Summary:
             rows,
         ),
     ]
-    level = "bad" if record.info.get("fault") else max(levels, key=["good", "check", "bad"].index)
-    return Summary(level, verdict, list(dict.fromkeys(findings)), tables)
+    level = "bad" if record.info.get("fault") else worst(levels)
+    step = "Next, `plantfit fit` makes a model of it."
+    if level != "good":
+        step = "Next, deal with the findings, and `plantfit record` again if they call for it."
+    elif log.models:
+        step = "Next, `plantfit design` makes a controller from the model."
+    return Summary(level, verdict, list(dict.fromkeys(findings)), tables, next_step=step)
 
 
-def stream_findings(record: Record) -> list[Finding]:
-    """What the board said of a recording or a run."""
-    fault, lost, findings = record.info.get("fault"), record.info.get("samples_lost"), []
-    if fault:
-        message = f"The board stopped with the fault '{fault}'."
-        findings.append(Finding("fault", message, EXPLANATIONS.get(fault, "")))
-    if lost:
-        advice = "They show as gaps. Use a longer period, or lighten the host's load."
-        findings.append(Finding("lost", f"Samples lost on the way to the host: {lost}.", advice))
-    return findings
+def _mismatch(subject: str, record: str, fit: float) -> Finding:
+    how = "does not describe" if fit_level(fit) == "bad" else "only roughly describes"
+    advice = "Check that both are of one plant, in the same units. If so, fit with this record too."
+    return Finding("mismatch", f"{subject} {how} {record}.", advice)
 
 
-def model_summary(model: Model) -> Summary:
+def model_summary(name: str, model: Model, logs: Mapping[str, Log]) -> Summary:
+    """A record beside the model is evidence too."""
     evidence, count = model.evidence, len(model.regions)
     kind = "A linear model" if count == 1 else f"A polytopic model of {count} regions"
     verdict = f"{kind} from {model.input.label} to {model.output.label}. "
     level: Level = "check"
+    step = "Next, `plantfit validate` scores it on another record."
     if evidence.fit_percent is None:
-        verdict += "It has no score on held-out data: `plantfit validate` gives it one."
+        verdict += "It has no score on held-out data."
     else:
         verdict += f"Its free run fits {percent(evidence.fit_percent)} of held-out data."
-        if _level(evidence.fit_percent) == "good" and not evidence.findings:
-            level, verdict = "good", f"{verdict} It is ready for `plantfit design`."
+        level = worst([fit_level(evidence.fit_percent), "check" if evidence.findings else "good"])
+    findings = list(evidence.findings)
+    for log_name, log in logs.items():
+        if isinstance(log.scores.get(name), Validation) and fit_level(log.fit(name)) != "good":
+            level = worst([level, fit_level(log.fit(name))])
+            which = "this record" if log_name == "record" else log_name
+            findings.insert(0, _mismatch("It", which, log.fit(name)))
+    if evidence.poor or level == "bad":
+        level, step = "bad", "Next, deal with the findings and `plantfit fit` again."
+    elif level == "good":
+        step = "It is ready for `plantfit design`."
     unit = model.output.unit
     facts = [
         ["method", evidence.method],
@@ -106,11 +110,7 @@ def model_summary(model: Model) -> Summary:
     elif not any(split.width for split in splits(model.tree)):
         with suppress(DataError):  # Only boxes have such a table.
             listing = format_boxes(model)
-    return Summary("bad" if evidence.poor else level, verdict, evidence.findings, tables, listing)
-
-
-def _level(fit: float) -> Level:
-    return "good" if fit >= _GOOD_FIT else "check" if fit >= POOR_FIT else "bad"
+    return Summary(level, verdict, findings, tables, listing, step)
 
 
 def _flaws(record: Record) -> list[Finding]:

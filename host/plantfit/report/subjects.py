@@ -10,12 +10,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from plantfit.arrays import Floats
 from plantfit.control.controller import Controller
 from plantfit.control.files import load_model_or_controller
-from plantfit.errors import DataError, PlantfitError
+from plantfit.errors import DataError, FitError, PlantfitError
+from plantfit.identify.holdout import score_of
 from plantfit.identify.screening import require_period
-from plantfit.identify.validation import free_run
+from plantfit.identify.validation import Validation, free_run, validate
 from plantfit.models.model import Model
 from plantfit.records.reading import read
 from plantfit.records.record import Record
@@ -38,6 +41,22 @@ class Log:
     @cached_property
     def free_runs(self) -> dict[str, Floats]:
         return {name: free_run(model, self.record) for name, model in self.models.items()}
+
+    @cached_property
+    def scores(self) -> dict[str, Validation | FitError]:
+        found: dict[str, Validation | FitError] = {}
+        for name, model in self.models.items():
+            try:
+                with np.errstate(all="ignore"):  # An unstable model overflows.
+                    found[name] = validate(model, self.record)
+            except FitError as error:
+                found[name] = error
+        return found
+
+    def fit(self, name: str) -> float:
+        """In percent, with or without the warm-up, within which a lone step may be over."""
+        score, whole = self.scores[name], score_of(self.record.y, self.free_runs[name]).fit_percent
+        return max(score.fit_percent, whole) if isinstance(score, Validation) else whole
 
 
 @dataclass

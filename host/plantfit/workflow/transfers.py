@@ -60,4 +60,5 @@ def download_log(board: Where = None) -> Record:
                 break
     period = description["period_s"]
     info = record_info(rig, description["kind"], period) | {"fault": status.fault}
+    info["asked"] = description.get("design")
     return gathered(chunks, stream.columns, period, rig, info)

@@ -7,7 +7,6 @@ from typing import Any
 from plantfit.control.controller import Controller
 from plantfit.errors import RigError
 from plantfit.records.record import Record
-from plantfit.report.control_summaries import as_designed
 from plantfit.report.judging import Verdict, judge
 from plantfit.report.page import write_report
 from plantfit.storage import PathLike, unused
@@ -65,5 +64,4 @@ def tune(
         trial = run(reached, controller, out=files.path("run", "run.csv"), watch=watch, **steps)
     write_report([recorded, controller, trial], files.path("report", "report.html"))
     verdict = judge(trial)
-    verified = bool(verdict.steps) and as_designed(verdict.steps[-1], verdict)
-    return Tuning(checkup, controller, trial, verdict, verified, files.made)
+    return Tuning(checkup, controller, trial, verdict, verdict.passed, files.made)

@@ -74,7 +74,7 @@ def test_mistakes_are_named_and_destroy_nothing(model):
     Path("other.json").write_text("[1]")
     for arguments, message in [
         (["model.json", "-o", "model.json"], "being read"),
-        (["log.html"], "being read"),
+        (["log.html", "-o", "log.html"], "being read"),
         (["model.json", "-o", "out.csv"], ".html, .png"),
         (["model.json", "-o", "missing/out.html"], "missing"),
         (["absent.csv"], "Cannot open absent.csv"),
@@ -97,13 +97,13 @@ def test_a_fault_lost_samples_and_a_missed_step_are_said(run):
     faulty = summary_of(replace(run, info=run.info | {"fault": "sensor", "samples_lost": 7}))
     assert faulty.level == "bad" and [f.code for f in faulty.findings] == ["fault", "lost"]
     sluggish = summary_of(replace(run, y=2 + (run.y - 2) * 0.8))
-    assert sluggish.level == "check" and "never settles" in sluggish.findings[0].message
+    assert sluggish.level == "bad" and "does not settle" in sluggish.findings[0].message
 
 
 def test_a_step_too_small_for_the_sensor_to_judge_is_no_miss(run):
     coarse = replace(run, y=np.round(run.y / 0.07) * 0.07, info=run.info | {"resolution": 0.07})
-    assert summary_of(coarse).level == "good"
-    assert summary_of(replace(coarse, info=run.info)).level == "check"
+    assert [finding.code for finding in summary_of(coarse).findings] == ["unjudged"]
+    assert "unjudged" not in [f.code for f in summary_of(replace(coarse, info=run.info)).findings]
 
 
 def test_thin_margins_get_the_advice_that_suits_their_cause(controller):

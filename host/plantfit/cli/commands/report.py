@@ -34,14 +34,16 @@ def report(
     """
     from plantfit.models.text import finding_lines
     from plantfit.report.page import write_report
+    from plantfit.report.summary import LEVEL_WORDS
 
     target = out or unused(f"{files[0].stem}.html")
     sections = write_report(files, target, chart=chart, title=title, reader=read)
     lines, data = [], []
     for section in sections:
         summary = section.summary
-        lines += [f"{section.heading}. {summary.verdict}", *finding_lines(summary.findings)[1:]]
-        said = {"level": summary.level, "verdict": summary.verdict}
+        lines.append(f"{section.heading}. {LEVEL_WORDS[summary.level]}: {summary.verdict}")
+        lines += [*finding_lines(summary.findings)[1:], f"  {summary.next_step}"]
+        said = {"level": summary.level, "verdict": summary.verdict, "next": summary.next_step}
         findings = [asdict(finding) for finding in summary.findings]
         data.append({"kind": section.kind, "name": section.name, **said, "findings": findings})
     return Outcome({"file": target, "sections": data}, "\n".join([*lines, f"Wrote {target}"]))

@@ -60,7 +60,7 @@ def run(file: Path | None, port: str | None, rig: Path | None, **given: Any) -> 
     result = plantfit.judge(ending.record)
     if given["plot"] and len(ending.record):
         write_report([ending.record], given["plot"])
-    text = "\n".join(filter(None, [str(result), ending.text(path)]))
+    text = ending.text(path) if given["as_plant"] else f"{result}\n{ending.text(path)}"
     return Outcome(ending.data(path) | asdict(result), text, failed=bool(ending.error))
 
 
