@@ -130,23 +130,38 @@ class Esp32(Port):
         return super().timer(number, **settings)
 
 
+class ChipName(str):
+    """On an STM32, `pin.name` is a method."""
+
+    def __call__(self):
+        return str(self)
+
+
 class Stm32(Port):
-    """An STM32F411, which has no timers 6 to 8. PWM takes a pin's second timer."""
+    """An STM32F411, which has no timers 6 to 8, but with a DAC. PWM takes a pin's second timer.
+
+    `labels` are the board's own names for pins, which `pin_find` tries before the chip's.
+    """
 
     platform = "pyboard"
 
-    def __init__(self):
+    def __init__(self, labels=None):
         super().__init__()
+        self.labels = labels or {}
         self.pin_timers = {"A0": (2, 5), "A1": (2, 5), "A2": (2, 5, 9), "A5": (2,), "B9": (4, 11)}
-        self.pin_timers |= {"B6": (4,), "B7": (4,)}
+        self.pin_timers |= {"B6": (4,), "B7": (4,), "B0": (3,), "B1": (3,), "A4": (), "C1": ()}
+        self.machine.Pin.cpu = SimpleNamespace(
+            **{n: SimpleNamespace(cpu=n) for n in self.pin_timers}
+        )
         self.running = {}
         del self.machine.DAC, self.machine.Encoder
         self.modules["pyb"] = SimpleNamespace(Timer=self.pyb_timer, DAC=self.pyb_dac)
 
     def pin_name(self, name):
-        if not isinstance(name, str):
+        name = getattr(name, "cpu", None) or self.labels.get(name, name)
+        if name not in self.pin_timers:
             raise ValueError(f"Pin({name}) doesn't exist")
-        return name
+        return ChipName(name)
 
     def functions(self, pin):
         named = [(n + 20, f"AF{n + 20}_TIM{n}") for n in self.pin_timers[pin]] + [(7, "AF7_USART2")]

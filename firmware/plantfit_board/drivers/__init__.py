@@ -57,6 +57,9 @@ class Drive:
 
 def pin(name: "int | str", *mode: int, **options: int) -> Pin:
     try:
+        # On an STM32 a board's labels hide the chip's names: a Nucleo's A4 is the chip's C1.
+        if STM32 and isinstance(name, str) and name[:1] == "P" and hasattr(Pin.cpu, name[1:]):
+            return Pin(getattr(Pin.cpu, name[1:]), *mode, **options)
         return Pin(name, *mode, **options)
     except (TypeError, ValueError):
         raise ValueError("this board has no usable pin " + repr(name)) from None

@@ -17,7 +17,10 @@ class Dac(Drive):
         if STM32:
             import pyb
 
-            dac = pyb.DAC(pin(name), bits=12, buffering=True)
+            output: Any = pin(name)
+            if not hasattr(pyb, "DAC") or output.name() not in ("A4", "A5"):
+                raise ValueError('a DAC, where the chip has one, is on the pins "PA4" and "PA5"')
+            dac = pyb.DAC(output, bits=12, buffering=True)
         elif hasattr(machine, "DAC"):
             dac = _opened[name] = _opened.get(name) or machine.DAC(pin(name))
         else:

@@ -48,3 +48,11 @@ def test_the_dac_has_twelve_bits():
 def test_a_pin_number_is_named_in_the_refusal():
     with pytest.raises(ValueError, match="no usable pin 26"):
         Stm32().load().open_sensor({"kind": "adc", "pin": 26})
+
+
+def test_the_chips_name_gets_past_a_nucleos_arduino_labels():
+    port = Stm32(labels={"A4": "C1"})
+    port.load().open_drive({"kind": "dac", "pin": "PA4", "safe": 0})
+    assert port.dac == {"A4": 0}
+    with pytest.raises(ValueError, match='"PA4" and "PA5"'):
+        port.load().open_drive({"kind": "dac", "pin": "A4", "safe": 0})
