@@ -156,7 +156,7 @@ def _of_loop(loop: Loop) -> Verdict:
 
 
 def _of_control(loop: Loop, found: Verdict) -> Verdict:
-    outcomes = list(loop.outcomes())
+    outcomes = loop.outcomes()
     misses = [outcome for _, outcome in outcomes if isinstance(outcome, Miss)]
     steps = [(step, outcome) for step, outcome in outcomes if step]
     passes = sum(outcome is True for _, outcome in steps)

@@ -4,7 +4,7 @@ An overshoot or an oscillation counts however short or small the step. A step co
 if it was held for long enough, and was large enough, for a miss to have shown.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -91,15 +91,38 @@ class Loop:
         near = self.noise + self.resolution + BAND / 10 * (high - low)
         return np.asarray(setpoint[(setpoint < low - near) | (setpoint > high + near)])
 
-    def outcomes(self) -> Iterator[tuple[StepMetrics | None, Miss | bool]]:
+    def outcomes(self) -> list[tuple[StepMetrics | None, Miss | bool]]:
         """For each setpoint held: its step, and a miss or else whether it can be said to pass."""
-        for hold, step in self.measured:
-            if out_of_reach(hold.target, self.asked.get("reach")) and hold.target in self.unreached:
-                yield step, False
-            elif miss := self._ringing(hold, step) or (step and self._missed(hold, step)):
-                yield step, miss
-            else:
-                yield step, bool(step) and self._is_long(hold) and self._is_large(hold.size)
+        found = [self._outcome(hold, step) for hold, step in self.measured]
+        later_pass = True in found[1:] and not any(isinstance(o, Miss) for o in found[1:])
+        first = found[0] if later_pass and isinstance(found[0], Miss) else None
+        if first and first.finding.code != "saturation" and self._began_moving(self.measured[0][0]):
+            advice = "The plant was still moving when the run began; later steps went as designed."
+            found[0] = Miss(False, Finding("start", first.finding.message, advice))
+        return [(step, outcome) for (_, step), outcome in zip(self.measured, found, strict=True)]
+
+    def _outcome(self, hold: Hold, step: StepMetrics | None) -> Miss | bool:
+        if out_of_reach(hold.target, self.asked.get("reach")) and hold.target in self.unreached:
+            return False
+        if miss := self._ringing(hold) or (step and self._missed(hold, step)):
+            return miss
+        return bool(step) and self._is_long(hold) and abs(hold.size) >= self._least_step
+
+    def _began_moving(self, hold: Hold) -> bool:
+        """The output left its prediction at once, by more than that moved, and then calmed down."""
+        y = self.run.y[hold.ticks]
+        model = self.run.extras.get("prediction", self.run.y)[hold.ticks]
+        early = slice(max(3, round(self.asked["settling"] / self.run.period / 10)))
+        left = abs(y - model)[early].max() > np.ptp(model[early]) + 4 * self.noise
+        first, _, last = np.array_split(y - model, 3)
+        return bool(left and np.ptp(last) < np.ptp(first) / 2)
+
+    @property
+    def _least_step(self) -> float:
+        """In which a miss would show. Noise averages out, and so do a speed's whole counts."""
+        averaged = max(1.0, (self.asked.get("settling") or 0) / self.run.period / 8)
+        counts = self.resolution * (self.run.info.get("motion") != "speed")
+        return float(max(counts, self.noise / np.sqrt(averaged)) / MORE_OVERSHOOT)
 
     def why_unjudged(self) -> Finding:
         stepped = [hold for hold, step in self.measured if step]
@@ -107,9 +130,8 @@ class Loop:
             reason = "the run does not say what its design asked"
             advice = "Run a controller from `plantfit design`."
         elif any(map(self._is_long, stepped)) or (self.measured and not stepped):
-            least = max(self.resolution, self.noise) / MORE_OVERSHOOT
             reason = "the setpoint moved too little for this sensor to show a miss"
-            advice = f"Try a step of over {amount(least, self.run.output.unit, 2)}."
+            advice = f"Try a step of over {amount(self._least_step, self.run.output.unit, 2)}."
         else:
             reason = "no setpoint was held for long enough"
             advice = f"Hold each for over {time_text(SLOWER * self.asked['settling'])}."
@@ -125,7 +147,7 @@ class Loop:
     def _swings(self, hold: Hold, error: Floats, share: float) -> int:
         return swings(error, share * abs(hold.size) + 4 * self.noise + 2 * self.resolution)
 
-    def _ringing(self, hold: Hold, step: StepMetrics | None) -> Miss | None:
+    def _ringing(self, hold: Hold) -> Miss | None:
         """The output or a drive still swings once it should have settled."""
         run, settling = self.run, self.asked.get("settling")
         late = hold.ticks[round(settling / run.period) if settling else len(hold.ticks) // 2 :]
@@ -197,7 +219,7 @@ class Loop:
                 )
                 return "out-of-reach", True, advice
         if self._was_settled(y - hold.target, band):
-            advice = "It had settled as designed, and then a load or other disturbance moved it."
+            advice = "It had settled as designed, and then a load or friction moved it."
             return "disturbed", far and serious, advice
         expected = run.extras.get("reference", run.extras["setpoint"])[ticks]
         if self._swings(hold, y - expected, MORE_OVERSHOOT) >= _RINGING_SWINGS:

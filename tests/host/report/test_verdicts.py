@@ -82,6 +82,14 @@ def test_a_load_after_a_step_is_not_blamed_on_the_model(run):
     assert (verdict.level, codes(verdict)) == ("check", ["disturbed"])
 
 
+def test_a_start_in_mid_swing_does_not_condemn_a_loop_whose_later_steps_pass(run):
+    k = np.arange(len(run))
+    verdict = plantfit.judge(replace(run, y=run.y + 0.3 * np.sin(k / 2) * np.exp(-k / 15)))
+    assert (verdict.level, codes(verdict), verdict.passed) == ("check", ["start"], True)
+    lasting = plantfit.judge(replace(run, y=run.y + 0.3 * np.sin(k / 2) * (k < 100)))
+    assert (lasting.level, codes(lasting), lasting.passed) == ("bad", ["ringing"], False)
+
+
 def test_each_of_several_loops_is_judged(run):
     def two(second):
         extras = {f"{key} {name}": run.extras[key] for key in run.extras for name in "AB"}
