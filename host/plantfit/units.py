@@ -1,6 +1,7 @@
 """Times, frequencies and amounts as people type and read them."""
 
 import re
+from typing import Any
 
 from plantfit.errors import PlantfitError
 
@@ -37,6 +38,13 @@ def amount(value: float | None, unit: str = "", digits: int = 3) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def rows_text(rows: Any, noun: str = "row") -> str:
+    """A few of the numbers, such as "rows 3, 17 and 12 more"."""
+    shown = ", ".join(map(str, rows[:8]))
+    more = f" and {len(rows) - 8} more" if len(rows) > 8 else ""
+    return f"{noun}{'s' if len(rows) > 1 else ''} {shown}{more}"
 
 
 def _split(value: str | float, wanted: str) -> tuple[float, str]:

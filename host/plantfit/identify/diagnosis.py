@@ -1,12 +1,14 @@
 """What a model's free run says about the experiment, in plain words."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 
 import numpy as np
 
 from plantfit.arrays import Floats
+from plantfit.identify.feedback import is_one_tone
 from plantfit.identify.holdout import score_of
+from plantfit.identify.runs import Run
 from plantfit.identify.statistics import correlation_time, solved, white_level, whitener
 from plantfit.models.model import Model
 from plantfit.models.simulation import lagged
@@ -17,54 +19,47 @@ POOR_FIT = 50.0
 EXAMINED = 50_000
 
 
-@dataclass(frozen=True, eq=False)
-class Run:
-    """A free run over an unbroken input. The first `given` outputs set its initial state."""
-
-    u: Floats
-    y: Floats
-    modelled: Floats
-    given: int
-
-    @property
-    def residual(self) -> Floats:
-        return np.clip(np.nan_to_num(self.y - self.modelled), -1e100, 1e100)
+def integrates(model: Model, output: int = 0) -> bool:
+    """Whether the output adds its errors up for ever."""
+    if model.linear and not model.siso:
+        return bool(np.isinf(np.asarray(model.gain())[output]).any())
+    read = model.reading[output, : model.states] != 0
+    return not any(region.A[:, 0].any() for region in model.regions) and bool(read[0])
 
 
-def integrates(model: Model) -> bool:
-    return not any(region.A[:, 0].any() for region in model.regions)
+def output_name(model: Model, output: int) -> str:
+    return "the output" if len(model.outputs) == 1 else model.outputs[output].name
 
 
-def short_term_fit(run: Run) -> float:
+def short_term_fit(y: Floats, modelled: Floats) -> float:
     """The fit of the output's changes over a fiftieth of the run, which a slow drift spares."""
-    step = max(1, len(run.y) // 50)
-    return score_of(*(s[step:] - s[:-step] for s in (run.y, run.modelled))).fit_percent
+    step = max(1, len(y) // 50)
+    return score_of(*(s[step:] - s[:-step] for s in (y, modelled))).fit_percent
 
 
-def residual_findings(model: Model, run: Run) -> list[Finding]:
+def residual_findings(model: Model, run: Run, output: int = 0) -> list[Finding]:
     """The one best explanation of what the model leaves: nonlinearity, drift, or neither."""
-    run = replace(run, u=run.u[:EXAMINED], y=run.y[:EXAMINED], modelled=run.modelled[:EXAMINED])
-    if not np.abs(run.modelled).max() < 1e6 * np.abs(np.nan_to_num(run.y)).max():
+    run, name = run.first(EXAMINED), output_name(model, output)
+    y, modelled, u = run.y[:, output], run.modelled[:, output], run.u
+    if np.isfinite(y).sum() < 2:
+        return []
+    if not np.abs(modelled).max() < 1e6 * np.nanmax(np.abs(y)):
         return [Finding("diverges", "The model's free run grows without bound.", "Fit it again.")]
-    residual, settled = run.residual, slice(min(model.input_lag, len(run.y) // 2), None)
-    spread = float(np.nanstd(run.y))
-    size = float(residual[settled].std()) / (spread or 1)
+    residual, settled = run.residual[:, output], slice(min(max(model.lags), len(y) // 2), None)
+    size = float(residual[settled].std()) / (float(np.nanstd(y)) or 1)
     if len(residual) < 40 or not size > 0.005:
         return []
-    if integrates(model):  # Its errors pile up, so judge its speed.
-        step = max(1, len(run.y) // 1000)
-        run = replace(
-            run,
-            u=run.u[:-step],
-            y=run.y[step:] - run.y[:-step],
-            modelled=run.modelled[step:] - run.modelled[:-step],
-        )
-        residual = run.residual
+    piles_up = integrates(model, output) and not run.horizon
+    if piles_up:  # So judge its speed.
+        step = max(1, len(y) // 1000)
+        u, y, modelled = u[:-step], y[step:] - y[:-step], modelled[step:] - modelled[:-step]
+        residual = np.nan_to_num(y - modelled)
     residual = residual[settled] - residual[settled].mean()
     worth = len(residual) / correlation_time(residual)
     time = np.linspace(-1, 1, len(residual))
     trend = np.array([time, time**2, time**3])
-    plain, curved = (c[:, settled] for c in _terms(model, run))
+    settles = model.linear and not piles_up and not run.horizon
+    plain, curved = (c[:, settled] for c in _terms(model, output, u, modelled, settles))
     drift, bend = _share(trend, plain, residual), _share(curved, plain, residual)
     if model.evidence.closed_loop:  # The input carries past noise; only news count.
         taps = whitener(residual)
@@ -73,9 +68,12 @@ def residual_findings(model: Model, run: Run) -> list[Finding]:
             for rows in (curved, plain, [residual])
         ]
         bend = _share(white[0], white[1], white[2][0])
-    telling = len(model.regions) == 1 and np.ptp(run.u) > 0 and size > 0.01
-    if telling and bend > max(0.15, min(25 / worth, 0.7), drift):
-        message = f"The plant is nonlinear: that explains {bend:.0%} of a linear model's error."
+    telling = model.linear and np.ptp(u, axis=0).any() and size > 0.01
+    whose = "" if len(model.outputs) == 1 else f" in {name}"
+    if telling and bend > max(0.15, min((14 + len(curved)) / worth, 0.7), drift):
+        message = (
+            f"The plant is nonlinear: that explains {bend:.0%} of a linear model's error{whose}."
+        )
         advice = (
             "Record more levels over the whole range, or use a smaller amplitude about the "
             "operating point."
@@ -83,51 +81,69 @@ def residual_findings(model: Model, run: Run) -> list[Finding]:
         return [Finding("nonlinear", message, advice)]
     if drift > max(0.5, 15 / len(residual)) or drift > max(0.05, 25 / worth):
         change = np.ptp(np.polyval(np.polyfit(time, residual, 3), time))
-        message = (
-            f"The output drifts by about {amount(change, model.output.unit)} during the record, "
-            "whatever the input does."
-        )
+        by = amount(change, model.outputs[output].unit)
+        subject = name.replace("the output", "The output")
+        message = f"{subject} drifts by about {by} during the record, whatever the input does."
         advice = (
             "Let the plant warm up and settle before recording, and keep its surroundings steady."
         )
         return [
-            Finding(
-                "drift",
-                message if not integrates(model) else "The load drifts during the record.",
-                advice,
-            )
+            Finding("drift", "The load drifts during the record." if piles_up else message, advice)
         ]
-    if worth < len(residual) / 2:
+    # Predictions from overlapping horizons share their errors.
+    if worth * (run.horizon or 1) < len(residual) / 2:
         message = "The residuals are correlated: a disturbance, or dynamics that the model lacks."
-        advice = "Check the model on a second record with `plantfit validate`."
+        advice = (
+            "If the disturbance is in the log, name it with --disturbance. Check the model on a "
+            "second record with `plantfit validate`."
+        )
         return [Finding("correlated-residuals", message, advice)]
     return []
 
 
-def experiment_findings(model: Model, run: Run, duration: float) -> list[Finding]:
-    """Whether the experiment was strong, rich and long enough for this linear model."""
-    findings, quantities = [], model.physical()
-    noise, signal = white_level(run.residual), float(np.std(run.modelled))
-    gain = next(iter(quantities.values()))
-    if signal < 2 * noise:
-        message = (
-            f"Too little excitation: the response ({signal:.3g} RMS) hardly rises above the noise "
-            f"({noise:.3g})."
-        )
-        findings.append(
-            Finding("excitation", message, "Raise the amplitude, or hold each level for longer.")
-        )
-    elif _is_one_tone(run.u):
-        message = (
-            "Too little excitation: the input is one sine or ramp, which shows the plant at one "
-            "frequency only."
-        )
-        findings.append(Finding("excitation", message, "Record a PRBS, a chirp or a multisine."))
-    elif 1.96 * gain.error > 0.25 * abs(gain.value):
-        message = "Too little excitation at low frequencies: the gain is not known to within 25%."
-        findings.append(
-            Finding("excitation", message, "Hold each level for longer, or record for longer.")
-        )
+def excitation_findings(model: Model, runs: Sequence[Run]) -> list[Finding]:
+    """Whether the inputs were strong, rich and independent enough."""
+
+    def too_little(cause: str, advice: str) -> list[Finding]:
+        return [Finding("excitation", f"Too little excitation{cause}.", advice)]
+
+    run, u = runs[0], np.concatenate([run.u for run in runs])
+    for output, modelled in enumerate(run.modelled.T):
+        noise, signal = white_level(run.residual[:, output]), float(np.std(modelled))
+        if signal < 2 * noise:
+            whose = "" if len(model.outputs) == 1 else f" of {model.outputs[output].name}"
+            return too_little(
+                f": the response{whose} ({signal:.3g} RMS) hardly rises above the noise "
+                f"({noise:.3g})",
+                "Raise the amplitude, or hold each level for longer.",
+            )
+    for j, channel in enumerate(model.inputs):
+        name = "the input" if len(model.inputs) == 1 else channel.name
+        if not channel.disturbance and all(is_one_tone(run.u[:, j]) for run in runs):
+            return too_little(
+                f": {name} is one sine or ramp, which shows the plant at one frequency only",
+                "Record a PRBS, a chirp or a multisine.",
+            )
+        others, own = np.delete(u - u.mean(axis=0), j, axis=1).T, u[:, j] - u[:, j].mean()
+        if len(others) and (not np.ptp(own) or _share(others, others[:0], own) > 0.99):
+            cause = "moves with the other inputs" if np.ptp(own) else "never changes"
+            return too_little(
+                f": {name} {cause}, so its own effect is not known",
+                "Move each input on its own, or leave that one out.",
+            )
+    if model.linear and model.siso:
+        gain = next(iter(model.physical().values()))
+        if 1.96 * gain.error > 0.25 * abs(gain.value):
+            return too_little(
+                " at low frequencies: the gain is not known to within 25%",
+                "Hold each level for longer, or record for longer.",
+            )
+    return []
+
+
+def duration_findings(model: Model, duration: float) -> list[Finding]:
+    """Whether the experiment was long enough for this linear model."""
+    findings = []
     poles = model.poles()
     poles = poles[(poles != 1) & (np.abs(poles) > 1e-6)]
     slowest = model.period / np.abs(np.log(poles.astype(complex))).min(initial=math.inf)
@@ -139,7 +155,7 @@ def experiment_findings(model: Model, run: Run, duration: float) -> list[Finding
         findings.append(
             Finding("short", message, f"Record for at least {time_text(10 * slowest)}.")
         )
-    elif integrates(model):
+    elif model.siso and integrates(model):
         message = "The output does not settle within the record, so the model has an integrator."
         advice = (
             "That is right for a position. If the plant does settle, the record is too short: "
@@ -149,46 +165,19 @@ def experiment_findings(model: Model, run: Run, duration: float) -> list[Finding
     return findings
 
 
-def lost_sign(u: Floats, y: Floats) -> list[Finding]:
-    """An input that is never negative, and an output that it drives both ways."""
-    driven, idle = u[:-1] > 0.05 * u.max(), u[:-1] == 0
-    if u.min() < 0 or driven.sum() < 10:
-        return []
-    for motion in (np.diff(y), y[1:]):
-        forward, back = (np.maximum(sign * motion[driven], 0).sum() for sign in (1, -1))
-        resting = (
-            idle.sum() > 10 and np.abs(motion[idle]).mean() < np.abs(motion[driven]).mean() / 3
-        )
-        follows = (
-            u.std() and np.abs(motion).std() and np.corrcoef(u[:-1], np.abs(motion))[0, 1] > 0.7
-        )
-        if min(forward, back) > 0.3 * max(forward, back) and (resting or follows):
-            message = (
-                "The input is never negative, yet it drives the output both ways: its sign seems "
-                "to be missing from the log."
-            )
-            return [
-                Finding(
-                    "lost-sign", message, "Log the drive with its direction, as a signed number."
-                )
-            ]
-    return []
-
-
-def _terms(model: Model, run: Run) -> tuple[Floats, Floats]:
+def _terms(
+    model: Model, output: int, u: Floats, modelled: Floats, settles: bool
+) -> tuple[Floats, Floats]:
     """What a linear model could also have used, and bends of the same signals."""
-    signals = [
-        run.modelled,
-        np.diff(run.modelled, prepend=run.modelled[0]),
-        lagged(run.u, model.delay, run.u[0]),
-    ]
+    signals = [modelled, np.diff(modelled, prepend=modelled[0]), *lagged(u, model.delay, u[0]).T]
     plain = np.array([(s - s.mean()) / (s.std() or 1) for s in np.clip(signals, -1e100, 1e100)])
-    curved = [*plain**2, *plain**3, *plain * np.roll(plain, 1, axis=0)]
-    if len(model.regions) == 1 and not integrates(model):
-        idle = model.simulate(0 * run.u)
-        curved += [model.simulate(plain[2] ** power) - idle for power in (2, 3)]
-        plain = np.vstack([plain, model.simulate(plain[2]) - idle])
-    return plain, np.nan_to_num(np.clip(curved, -1e100, 1e100))
+    curved, responses = [*plain**2, *plain**3, *plain * np.roll(plain, 1, axis=0)], []
+    for j, signal in enumerate(plain[2:] if settles else ()):
+        pair = model.channel(j, output)
+        idle = pair.simulate(0 * signal)
+        responses.append(pair.simulate(signal) - idle)
+        curved += [pair.simulate(signal**power) - idle for power in (2, 3)]
+    return np.vstack([plain, *responses]), np.nan_to_num(np.clip(curved, -1e100, 1e100))
 
 
 def _share(columns: Floats, others: Floats, residual: Floats) -> float:
@@ -202,13 +191,3 @@ def _share(columns: Floats, others: Floats, residual: Floats) -> float:
     return (explained(np.vstack([columns, others])) - explained(others)) / float(
         residual @ residual or 1
     )
-
-
-def _is_one_tone(u: Floats) -> bool:
-    slope = np.diff(u)
-    if len(u) < 40 or np.count_nonzero(slope) < len(u) / 2:
-        return False
-    columns = np.column_stack([u[1:-1], np.ones(len(u) - 2)])
-    bend = np.diff(slope)
-    left = bend - columns @ np.linalg.lstsq(columns, bend)[0]
-    return bool(left.std() <= 0.01 * bend.std() + 1e-9 * u.std())

@@ -9,6 +9,7 @@ from plantfit.arrays import Floats
 from plantfit.errors import FitError
 from plantfit.identify.arx import least_squares
 from plantfit.identify.holdout import longest_stretch
+from plantfit.identify.mislabelled import SWAPPED, swapped
 from plantfit.identify.statistics import covariances, lagged_columns, solved, whitener
 from plantfit.records.record import Record
 from plantfit.units import time_text
@@ -29,8 +30,13 @@ class _Dependence:
 
 
 def refuse_without_excitation(records: Sequence[Record]) -> None:
-    """Raise if in every record the input follows from the output."""
-    if all(_follows_the_output(*longest_stretch([record], _SAMPLES)) for record in records):
+    """Raise if in every record the one input follows from the one output."""
+    if not records[0].siso:
+        return
+    parts = [longest_stretch([record], _SAMPLES) for record in records]
+    if all(_follows_the_output(u, y) for u, y in parts):
+        if swapped(*parts[0]):
+            raise FitError(f"{SWAPPED.message} {SWAPPED.advice}")
         raise FitError(
             "The input follows from the output alone: this is feedback with no excitation. Such "
             "data show the controller, and fit many plants equally well. Record again with dither "
@@ -42,7 +48,7 @@ def refuse_without_excitation(records: Sequence[Record]) -> None:
 def reacts_at_once(records: Sequence[Record]) -> bool:
     """Whether the input moves against the very output that was just read."""
     u, y = longest_stretch(records, _SAMPLES)
-    if not has_many_levels(u):
+    if not has_many_levels(u) or is_one_tone(u):
         return False
     found = _dependence(u, y, 6)
     if _plays_on_its_own(u, found):
@@ -53,7 +59,7 @@ def reacts_at_once(records: Sequence[Record]) -> bool:
 
 def answers_the_noise(u: Floats, residual: Floats) -> bool:
     """Whether the input reacts to what the model cannot explain, which an open loop cannot."""
-    if len(u) < 100 or not u.std() or not residual.std():
+    if len(u) < 100 or not u.std() or not residual.std() or is_one_tone(u):
         return False
     noise, news = (
         np.convolve(s - s.mean(), whitener(s - s.mean()))[: len(s)][24:] for s in (residual, u)
@@ -89,8 +95,23 @@ def has_many_levels(u: Floats) -> bool:
     return len(u) >= 40 and len(np.unique(u[:_SAMPLES])) > _FEW_LEVELS
 
 
+def is_one_tone(u: Floats) -> bool:
+    """Whether the input is one sine or one ramp, but for its rounding or a little noise."""
+    if len(u) < 40 or np.count_nonzero(np.diff(u)) < len(u) / 2:
+        return False
+    u = u[:_SAMPLES] - u[:_SAMPLES].mean()
+    # Either satisfies u[k + s] + u[k - s] = c u[k] + d at every spacing s.
+    for spacing in (1, 7, len(u) // 37 + 1, len(u) // 5):
+        sums, middle = u[2 * spacing :] + u[: -2 * spacing], u[spacing:-spacing]
+        columns = np.column_stack([middle, np.ones(len(middle))])
+        if np.std(sums - columns @ np.linalg.lstsq(columns, sums)[0]) > 0.02 * u.std():
+            return False
+    return True
+
+
 def _follows_the_output(u: Floats, y: Floats) -> bool:
-    if not has_many_levels(u) or not y.std():
+    # Any two sines of one frequency follow from each other.
+    if not has_many_levels(u) or not y.std() or is_one_tone(u):
         return False
     for lag in (0, 1):
         late, early = u[lag:], y[: len(y) - lag]

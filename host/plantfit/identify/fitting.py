@@ -15,7 +15,7 @@ from plantfit.identify.feedback import refuse_without_excitation
 from plantfit.identify.linear.kernel import regressors
 from plantfit.identify.linear_model import choices_for, fit_linear
 from plantfit.identify.polytopic.balance import NO_MASS, SLIDING_DELAY, mass_in
-from plantfit.identify.screening import as_records, as_step, resolution, span, without_spikes
+from plantfit.identify.screening import as_records, resolution, screened, span
 from plantfit.identify.verdict import judged, with_ranges
 from plantfit.models.model import Model, require_siso
 from plantfit.records.record import Record
@@ -113,9 +113,8 @@ def _auto(
 ) -> Model:
     notes = []
     for i, record in enumerate(records):
-        record, spikes = without_spikes(record)
-        records[i], assumed = as_step(record, rest_input)
-        notes += [*spikes, *assumed]
+        records[i], repairs = screened(record, rest_input)
+        notes += repairs
     moving = [len(set(span([record.u]))) > 1 for record in records]
     if not any(moving) and all(span([r.u])[0] == r.info["rest_input"] for r in records):
         raise FitError(

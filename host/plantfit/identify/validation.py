@@ -5,91 +5,111 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plantfit.arrays import Floats
 from plantfit.errors import FitError
-from plantfit.identify.diagnosis import Run, residual_findings
-from plantfit.identify.holdout import WARM_UP, runs, score_of
-from plantfit.identify.screening import as_records, require_period, span
+from plantfit.identify.diagnosis import residual_findings
+from plantfit.identify.holdout import score_of
+from plantfit.identify.runs import free_run, horizon_for, runs_over
+from plantfit.identify.screening import as_records, matched, span, without_bad_readings
 from plantfit.models.model import Model
-from plantfit.records.record import Finding, Record
+from plantfit.records.channels import Finding, Several, squeezed
+from plantfit.records.record import Record
+
+__all__ = ["Validation", "free_run", "validate"]
 
 
 @dataclass(frozen=True)
 class Validation:
-    """The free run's score over `samples` samples; those that set its start are not among them."""
+    """The score over `samples` samples; those that set the run's start are not among them.
+
+    Attributes:
+        fit_percent: 100 (1 - RMSE / the output's standard deviation), averaged over the outputs.
+        rmse: In the output's unit; a tuple for several outputs.
+        largest_error: Likewise.
+        findings: What was repaired in the records, and what the errors suggest.
+        output_fits: Each output's fit, in percent.
+        horizon: How many samples ahead the outputs were predicted; None for a free run.
+    """
 
     fit_percent: float
-    rmse: float
-    largest_error: float
+    rmse: float | Several
+    largest_error: float | Several
     samples: int
     findings: tuple[Finding, ...]
+    output_fits: tuple[float, ...] = ()
+    horizon: int | None = None
 
 
 def validate(
-    model: Model, records: Record | Sequence[Record], warm_up: int | None = None
+    model: Model,
+    records: Record | Sequence[Record],
+    warm_up: int | None = None,
+    horizon: int | None = None,
 ) -> Validation:
-    """Score a model's free run on data that it was not fitted to.
+    """Score a model on data that it was not fitted to.
 
-    The first `warm_up` outputs of each unbroken stretch set the initial state. By default they are
-    50 more than the delay, or a fiftieth of the stretch if that is more; only a few, if the output
-    does most of its moving there.
+    Args:
+        model: The model.
+        records: One or more records of its period and its channels.
+        warm_up: How many outputs of each unbroken stretch set the initial state. By default 50
+            more than the delay, or a fiftieth of the stretch if that is more; only a few, if the
+            output does most of its moving there.
+        horizon: Score predictions so many samples ahead. By default it is a free run, unless the
+            model is unstable.
+
+    Returns:
+        A `Validation`, with `fit_percent`, `rmse`, `largest_error` and `findings`.
+
+    >>> plant = plantfit.from_discrete([0, 0.5], [1, -0.9], 0.01)
+    >>> u = np.sign(np.sin(np.arange(500) ** 2 / 900))
+    >>> round(plantfit.validate(plant, plantfit.Record(u, plant.simulate(u), 0.01)).fit_percent)
+    100
     """
-    checked = as_records(records)
-    for record in checked:
-        require_period(record, model.period, "the model")
-    parts = [run for record in checked for _, run in runs_over(model, record, warm_up)]
-    measured = np.concatenate([[], *(run.y[run.given :] for run in parts)])
-    modelled = np.concatenate([[], *(run.modelled[run.given :] for run in parts)])
-    score = score_of(measured, modelled)
-    if score.samples < 2 or np.isnan(score.fit_percent):
-        raise FitError(
-            "After the warm-up the output does not move, so there is nothing to score. Use a "
-            "longer record."
-        )
-    findings = [finding for record in checked for finding in record.findings]
+    checked, findings = [], []
+    for given in as_records(records):
+        record, repairs = without_bad_readings(matched(given, model))
+        checked.append(record)
+        findings += [*record.findings, *repairs]
+    if horizon is None:
+        horizon = horizon_for(model, max(map(len, checked)))
+    parts = [run for record in checked for run in runs_over(model, record, warm_up, horizon)]
+    nothing = np.empty((0, len(model.outputs)))
+    measured = np.concatenate([nothing, *(run.y[run.given :] for run in parts)])
+    modelled = np.concatenate([nothing, *(run.modelled[run.given :] for run in parts)])
+    scores = list(map(score_of, measured.T, modelled.T))
+    for output, score in zip(model.outputs, scores, strict=True):
+        if score.samples < 2 or np.isnan(score.fit_percent):
+            raise FitError(
+                f"After the warm-up {output.name} does not move, so there is nothing to score. "
+                "Use a longer record."
+            )
     findings += _beyond_the_data(model, checked)
-    findings += residual_findings(model, max(parts, key=lambda run: len(run.y)))
-    largest = float(np.nanmax(np.abs(measured - modelled)))
-    return Validation(score.fit_percent, score.rmse, largest, score.samples, tuple(findings))
-
-
-def free_run(model: Model, record: Record, warm_up: int | None = None) -> Floats:
-    """The model's output for the record's input, started afresh after each gap; NaN within one."""
-    require_period(record, model.period, "the model")
-    modelled = np.full(len(record), np.nan)
-    for start, run in runs_over(model, record, warm_up):
-        modelled[start : start + len(run.y)] = run.modelled
-    return modelled
-
-
-def runs_over(model: Model, record: Record, warm_up: int | None) -> list[tuple[int, Run]]:
-    """A run for each stretch of known input, with the index at which it starts."""
-    found = []
-    for start, stop in runs(np.isfinite(record.u)):
-        u, y = record.u[start:stop], record.y[start:stop]
-        given = _warm_up(model, y) if warm_up is None else min(warm_up, len(u))
-        known = np.flatnonzero(np.isfinite(y))
-        if len(known):
-            given = max(given, int(known[0]) + 1)
-            found.append((start, Run(u, y, model.simulate(u, y[:given]), given)))
-    return found
-
-
-def _warm_up(model: Model, y: Floats) -> int:
-    usual = min(max(WARM_UP + model.input_lag, len(y) // 50), len(y) // 2)
-    rest, whole = (part[np.isfinite(part)] for part in (y[usual:], y))
-    # A step's whole transient could lie in the warm-up, and leave only noise to score.
-    keeps_the_motion = len(rest) and 2 * rest.std() > whole.std()
-    return usual if keeps_the_motion else min(usual, 2 * model.states)
+    longest = max(parts, key=lambda run: len(run.y))
+    for index in range(len(scores)):
+        findings += residual_findings(model, longest, index)
+    fits = tuple(score.fit_percent for score in scores)
+    with np.errstate(invalid="ignore"):
+        largest = np.fmax.reduce(np.abs(measured - modelled))
+    return Validation(
+        float(np.mean(fits)),
+        squeezed([score.rmse for score in scores]),
+        squeezed(largest.tolist()),
+        max(score.samples for score in scores),
+        tuple(dict.fromkeys(findings)),
+        fits,
+        horizon,
+    )
 
 
 def _beyond_the_data(model: Model, records: Sequence[Record]) -> list[Finding]:
-    (low, high), (least, most) = span([record.u for record in records]), model.input_range
-    margin = (most - least) / 4
-    if model.evidence.method == "given" or (least - margin <= low and high <= most + margin):
-        return []
-    message = (
-        f"The input goes from {low:.4g} to {high:.4g}, but the model was fitted between "
-        f"{least:.4g} and {most:.4g}."
-    )
-    return [Finding("extrapolation", message, "Fit on both records to cover the whole range.")]
+    findings = []
+    for j, (least, most) in enumerate(model.input_ranges):
+        (low, high), margin = span([record.U[:, j] for record in records]), (most - least) / 4
+        if model.evidence.method != "given" and (low < least - margin or most + margin < high):
+            name = "The input" if len(model.inputs) == 1 else model.inputs[j].name
+            message = (
+                f"{name} goes from {low:.4g} to {high:.4g}, but the model was fitted between "
+                f"{least:.4g} and {most:.4g}."
+            )
+            advice = "Fit on both records to cover the whole range."
+            findings.append(Finding("extrapolation", message, advice))
+    return findings

@@ -5,22 +5,31 @@ from dataclasses import replace
 
 import numpy as np
 
-from plantfit.identify.advice import period_findings
 from plantfit.identify.diagnosis import (
     EXAMINED,
     POOR_FIT,
-    experiment_findings,
-    lost_sign,
+    duration_findings,
+    excitation_findings,
+    output_name,
     residual_findings,
     short_term_fit,
 )
-from plantfit.identify.holdout import cut, longest_stretch, runs
+from plantfit.identify.feedback import is_one_tone
+from plantfit.identify.holdout import longest_stretch, score_of
+from plantfit.identify.mislabelled import lost_sign, swapped
+from plantfit.identify.runs import Run, horizon_for, run_over, stretches, unforced
+from plantfit.identify.sampling import period_findings
 from plantfit.identify.screening import span
-from plantfit.identify.statistics import white_level
-from plantfit.identify.validation import runs_over
+from plantfit.identify.statistics import correlation_time, white_level
+from plantfit.identify.uncertainty import uncertainty
 from plantfit.models.model import Model, Region
 from plantfit.models.simulation import trajectory
-from plantfit.records.record import Finding, Record
+from plantfit.records.channels import Finding, each
+from plantfit.records.record import Record
+
+_MOST_STRETCHES = 8
+_SURE = 0.07  # The relative standard error of a gain that noise has not hidden
+_BEYOND_DOUBT = 95.0  # Percent
 
 
 def with_ranges(model: Model, records: Sequence[Record], rescale: bool = False) -> Model:
@@ -57,57 +66,116 @@ def with_ranges(model: Model, records: Sequence[Record], rescale: bool = False) 
 
 
 def judged(model: Model, records: Sequence[Record]) -> Model:
-    """The model with the diagnoses of its free run, and the verdict."""
-    evidence, linear = model.evidence, len(model.regions) == 1
-    record, start, stop = max(
-        (
-            (r, start, stop)
-            for r in records
-            for start, stop in runs(np.isfinite(r.u))
-            if np.isfinite(r.y[start:stop]).any()
-        ),
-        key=lambda found: found[2] - found[1],
-    )
-    part = cut(record, start, min(stop, start + EXAMINED))
-    examined = runs_over(model, part, len(part) if linear else None)
+    """The model with its uncertainty, the diagnoses of its run over the data, and the verdict."""
+    examined = _examined(model, records)
     if not examined:
         return model
-    run = examined[0][1]
-    findings = residual_findings(model, run)
-    short_term = short_term_fit(run)
-    poor = _is_poor(model, short_term, findings)
-    if linear and not (poor and any(finding.code == "nonlinear" for finding in findings)):
-        findings += experiment_findings(model, run, (stop - start) * model.period)
-        findings += period_findings(model)
-    if poor:
-        unsigned = lost_sign(*longest_stretch(records, EXAMINED))
-        message = (
-            f"This model is poor: its free run fits {evidence.fit_percent or 0:.0f}% of held-out "
-            "data. No controller will be designed on it."
-        )
-        advice = (
-            "Check that the columns are the right ones, and that nothing else drives the plant."
-        )
-        findings = [*(unsigned or findings), Finding("poor", message, "" if unsigned else advice)]
-    noise = white_level(run.residual) if evidence.noise is None else evidence.noise
+    (record, run), outputs = examined[0], range(len(model.outputs))
+    errors = [residual_findings(model, run, output) for output in outputs]
+    fits, short_terms, explained = _explained(model, run)
+    poor = [i for i in outputs if _is_poor(model, run, i, fits[i], short_terms[i], errors[i])]
+    findings = list(dict.fromkeys(finding for own in errors for finding in own))
+    excitation = excitation_findings(model, [run for _, run in examined])
+    if model.siso and all(is_one_tone(run.u[:, 0]) for _, run in examined):
+        findings = excitation  # One frequency shows nothing else.
+    elif model.linear and not (poor and any(finding.code == "nonlinear" for finding in findings)):
+        findings += excitation
+        longest = max(stop - start for start, stop in stretches(record))
+        findings += duration_findings(model, longest * model.period) + period_findings(model)
     if record.info.get("motion") == "position":
         findings = [finding for finding in findings if finding.code != "integrator"]
-    found = (*evidence.findings, *findings)
+    mislabelled = []
+    if model.siso:
+        u, y = longest_stretch(records, EXAMINED)
+        from_a_board = "closed_loop" in record.info
+        if len(u) > 2 and not from_a_board and not (fits[0] or 0) > _BEYOND_DOUBT:
+            mislabelled = swapped(u, y) or (lost_sign(u, y) if poor else [])
+    if poor or mislabelled:
+        worst = min(poor or [0], key=lambda output: fits[output] or 0)
+        verdict = _poor(model, worst, fits[worst] or 0, explained[worst], bool(mislabelled))
+        findings = [*(mislabelled or (findings if explained[worst] else [])), verdict]
+    evidence = model.evidence
+    scored = evidence.fit_percent is not None
     evidence = replace(
-        evidence, noise=noise, poor=poor, findings=found, short_term_fit_percent=short_term
+        evidence,
+        fit_percent=float(np.mean(np.array(fits))) if scored else None,
+        output_fits=tuple(fit or 0.0 for fit in fits) if scored and len(fits) > 1 else (),
+        noise=list(map(white_level, run.residual.T)) if evidence.noise is None else evidence.noise,
+        poor=bool(poor or mislabelled),
+        findings=(*evidence.findings, *findings),
+        short_term_fit_percent=float(np.mean(short_terms)),
     )
-    return replace(model, evidence=evidence)
+    sound = [(record, run) for record, run in examined if np.abs(run.modelled).max() < 1e100]
+    return replace(model, evidence=evidence, uncertainty=uncertainty(model, sound))
 
 
-def _is_poor(model: Model, short_term: float, findings: Sequence[Finding]) -> bool:
+def _examined(model: Model, records: Sequence[Record]) -> list[tuple[Record, Run]]:
+    """Runs over the longest stretches, the longest first, up to `EXAMINED` samples in all."""
+    parts = [(record, *ends) for record in records for ends in stretches(record)]
+    parts.sort(key=lambda part: part[1] - part[2])
+    found, room, horizon = [], EXAMINED, horizon_for(model, max(map(len, records)))
+    for record, start, stop in parts[:_MOST_STRETCHES]:
+        stop = min(stop, start + room)
+        if stop > start and np.isfinite(record.y[start:stop]).any():
+            given = stop - start if model.linear else None
+            found.append((record, run_over(model, record, start, stop, given, horizon)))
+            room -= stop - start
+    return found
+
+
+def _explained(model: Model, run: Run) -> tuple[list[float | None], list[float], list[bool]]:
+    """Each output's fit and short-term fit, and whether the inputs explain any of it.
+
+    An output that warms up by itself is fitted well by the initial state alone. So a fit counts
+    only the motion that would be missing had the inputs stood still.
+    """
+    evidence, count = model.evidence, len(model.outputs)
+    fits: list[float | None] = [*evidence.output_fits] or [evidence.fit_percent] * count
+    still = unforced(model, run) if np.ptp(run.u, axis=0).any() else np.full(run.y.shape, np.inf)
+    short_terms, explained = [], [True] * count
+    for i, (y, modelled) in enumerate(zip(run.y.T, run.modelled.T, strict=True)):
+        without, fit = score_of(y, still[:, i]), fits[i]
+        if fit is not None and evidence.rmse is not None and 0 < without.fit_percent < 100:
+            fits[i] = min(fit, 100 * (1 - each(evidence.rmse)[i] / without.rmse))
+            explained[i] = score_of(y, modelled).rmse < 0.9 * without.rmse
+            y, modelled = y - still[:, i], modelled - still[:, i]
+        short_terms.append(short_term_fit(y, modelled))
+    return fits, short_terms, explained
+
+
+def _is_poor(
+    model: Model,
+    run: Run,
+    output: int,
+    fit: float | None,
+    short_term: float,
+    findings: list[Finding],
+) -> bool:
     """A low score is forgiven if it comes from a slow drift, or from noise about a sure model."""
-    fit = model.evidence.fit_percent
     if fit is None or fit >= POOR_FIT or short_term >= POOR_FIT + 10:
         return False
-    if len(model.regions) > 1 or any(finding.code == "nonlinear" for finding in findings):
+    if not model.linear or any(finding.code in ("nonlinear", "diverges") for finding in findings):
         return True
-    gain = next(iter(model.physical().values()))
-    return not gain.error < 0.07 * abs(gain.value)
+    if model.siso and model.evidence.spread is not None:
+        gain = next(iter(model.physical().values()))
+        return not gain.error < _SURE * abs(gain.value)
+    # Failing a standard error: how well the response stands out of the independent residuals.
+    residual, response = run.residual[:, output], (run.modelled - unforced(model, run))[:, output]
+    worth = len(residual) / correlation_time(residual) / model.states
+    return not residual.std() < _SURE * np.sqrt(worth) * response.std()
+
+
+def _poor(model: Model, output: int, fit: float, explained: bool, mislabelled: bool) -> Finding:
+    name = output_name(model, output)
+    run = "predictions fit" if model.evidence.horizon else "free run fits"
+    cause = f"its {run} {fit:.0f}% of held-out data" + f" for {name}" * (len(model.outputs) > 1)
+    if not explained:
+        cause = f"the input explains next to nothing of {name}, which moves by itself"
+    message = "This model is poor" + f": {cause}" * (not mislabelled or fit < POOR_FIT)
+    advice = "Check that the columns are the right ones, and that nothing else drives the plant."
+    return Finding(
+        "poor", f"{message}. No controller will be designed on it.", advice * (not mislabelled)
+    )
 
 
 def _state_ranges(

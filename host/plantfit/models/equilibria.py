@@ -46,6 +46,13 @@ def resting_state(model: StateSpace) -> Floats:
     return equilibrium(model, input=0.0).state
 
 
+def middle_point(model: StateSpace) -> Floats:
+    """The (states, inputs) that hold the outputs in the middle of the data."""
+    ranges = model.output_ranges
+    steady = equilibrium(model, output=None if ranges is None else ranges.mean(axis=1))
+    return np.append(steady.state, steady.input)
+
+
 def equilibrium(
     model: StateSpace, *, input: ArrayLike | None = None, output: ArrayLike | None = None
 ) -> Equilibrium:

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from plantfit.arrays import Floats, as_given
 from plantfit.errors import DataError
-from plantfit.models.equilibria import equilibrium
+from plantfit.models.equilibria import middle_point
 from plantfit.models.linear import matrices
 from plantfit.models.simulation import beginning, columns
 from plantfit.models.state_space import StateSpace
@@ -31,11 +31,8 @@ def kalman_gain(model: StateSpace) -> Floats:
     """
     from scipy.linalg import LinAlgError, solve_discrete_are
 
-    ranges, point = model.output_ranges, None
-    if not model.linear:
-        middle = equilibrium(model, output=None if ranges is None else ranges.mean(axis=1))
-        point = np.append(middle.state, middle.input)
-    A, B, C, _ = matrices(model, point)
+    ranges = model.output_ranges
+    A, B, C, _ = matrices(model, None if model.linear else middle_point(model))
     noise = np.ones(len(C)) * 1e-3 * (1.0 if ranges is None else np.ptp(ranges, axis=1))
     noise = np.fmax(noise if model.evidence.noise is None else model.evidence.noise, 1e-3 * noise)
     noise[noise == 0] = 1e-3

@@ -8,7 +8,6 @@ from typing import Protocol
 
 import numpy as np
 
-from plantfit.arrays import Floats
 from plantfit.errors import DataError
 from plantfit.records import binary
 from plantfit.records.columns import NO_OUTPUT, Column, chosen, named, rises, words
@@ -16,9 +15,10 @@ from plantfit.records.record import Channel, Finding, Record
 from plantfit.records.recorded import is_recording, recorded
 from plantfit.records.sheet import Sheet
 from plantfit.records.text import read_text
-from plantfit.records.timing import Gridded, gridded, rows_text, unit_named
+from plantfit.records.timing import Gridded, gridded, unit_named
+from plantfit.records.wrapping import unwrapped
 from plantfit.storage import PathLike
-from plantfit.units import seconds, time_text
+from plantfit.units import rows_text, seconds, time_text
 
 _LARGEST_FILE = 8 << 30
 
@@ -164,7 +164,8 @@ def _from_log(
         findings.append(
             Finding("missing", f"A value is missing or NaN in {where}. No fit uses it.")
         )
-    y = _unwrapped(sheet.columns[y_at], sheet, findings)
+    y, wraps = unwrapped(sheet.columns[y_at], sheet.channel(y_at).name, sheet.rows)
+    findings += wraps
     if time_at is not None:
         unit = 1.0 if time_at in sheet.clocks else unit_named(time_unit or sheet.names[time_at])
         if time_unit and unit is None:
@@ -202,21 +203,3 @@ def _stated_period(sheet: Sheet) -> float | None:
             if own[0] == "fs":
                 return 1 / value / (1000 if "khz" in name.lower() else 1)
     return None
-
-
-def _unwrapped(y: Floats, sheet: Sheet, findings: list[Finding]) -> Floats:
-    """An encoder's count, carried on past the ends of its 16- or 32-bit counter."""
-    steps = np.diff(y)
-    sizes = np.abs(steps)
-    largest = np.nanmax(sizes, initial=0)
-    for span in (2.0**16, 2.0**32):
-        if 0.9 * span < largest < span and np.all((y == np.rint(y)) | np.isnan(y)):
-            wraps = sizes > 0.9 * span
-            if not np.any((sizes > 0.1 * span) & ~wraps) and np.mean(wraps) < 0.1:
-                where = rows_text(np.asarray(sheet.rows)[1:][wraps])
-                findings.append(
-                    Finding("wrap", f"The output's counter wraps at {where}, and was unwrapped.")
-                )
-                turns: Floats = np.append(0.0, np.cumsum(np.where(wraps, np.sign(steps), 0)))
-                return y - span * turns
-    return y

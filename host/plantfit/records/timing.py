@@ -10,7 +10,7 @@ from plantfit.arrays import Floats
 from plantfit.errors import DataError
 from plantfit.records.columns import words
 from plantfit.records.record import Finding
-from plantfit.units import time_text
+from plantfit.units import rows_text, time_text
 
 _UNITS = {
     1.0: "s sec secs second seconds",
@@ -40,12 +40,6 @@ def unit_named(text: str) -> float | None:
         (size for word in own[::-1] for size, names in _UNITS.items() if word in names.split()),
         None,
     )
-
-
-def rows_text(rows: Sequence[int] | NDArray[np.int64]) -> str:
-    shown = ", ".join(map(str, rows[:8]))
-    more = f" and {len(rows) - 8} more" if len(rows) > 8 else ""
-    return f"row{'s' if len(rows) > 1 else ''} {shown}{more}"
 
 
 def gridded(

@@ -9,8 +9,8 @@ import numpy as np
 
 from plantfit.arrays import Floats
 from plantfit.errors import FitError, RigError
-from plantfit.identify.advice import period_findings
 from plantfit.identify.fitting import fit
+from plantfit.identify.sampling import period_findings
 from plantfit.identify.spectra import sine_response
 from plantfit.models.building import from_continuous
 from plantfit.models.model import Model

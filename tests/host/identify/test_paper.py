@@ -5,7 +5,8 @@ import pytest
 from scipy import signal
 
 import plantfit
-from plantfit.identify.advice import advise, period_findings
+from plantfit.identify.advice import advise
+from plantfit.identify.sampling import period_findings
 from plantfit.identify.spectra import measured_response, sine_response
 from plantfit.models.building import mass_spring_damper
 
