@@ -53,7 +53,7 @@ def bursts(u: Floats, y: Floats) -> list[Stretch]:
         length, jump = stop - start, abs(steps[start]) / (high - low or usual)
         if not 2 * low - high <= y[start] <= 2 * high - low:
             alike = pulses[max(length - 1, 0) : length + 2].sum()
-            return not (3 * alike > pulses.sum() and 2 * pulses.sum() * length < len(y))
+            return not 0.45 * pulses.sum() < alike <= 2 * len(found) + 2
         far_enough = jump > (0.1 if y[start] in repeated else 0.5)
         return bool(length <= _SHORT_BURST and far_enough and not pulses[: length + 1].any())
 
@@ -101,8 +101,9 @@ def _swept(u: Floats, start: int, stop: int) -> bool:
     if not len(inside) or not len(outside):
         return False
     low, high = np.quantile(inside, [0.1, 0.9], axis=0)
-    lower, higher = np.quantile(outside, [0.2, 0.8], axis=0)
-    return bool(np.all((low <= lower) & (high >= higher)) and np.any(high > low))
+    least, lower, higher, most = np.quantile(outside, [0.01, 0.2, 0.8, 0.99], axis=0)
+    wide = 2 * (high - low) >= most - least
+    return bool(np.all((low <= lower) & (high >= higher) & wide) and np.any(high > low))
 
 
 def _noise_stops(y: Floats, start: int) -> bool:

@@ -45,7 +45,9 @@ def swapped(u: Floats, y: Floats) -> list[Finding]:
         )
     )
     best = int(back.argmax())
-    if back[best] < max(10, 2 * onward[: best + 1].max()):
+    # Levels held for a regular time are themselves partly foreseen by the response to them.
+    held = np.mean(steps == 0) > 0.5 > np.mean(np.diff(u) == 0)
+    if back[best] < max(10, (1 if held else 2) * onward[: best + 1].max()):
         return []
     # Under feedback that had any excitation, the output alone would not explain the input.
     delay = int(np.argmax(np.abs(later) > np.abs(later).max() / 2))

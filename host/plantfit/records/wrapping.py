@@ -34,7 +34,8 @@ def unwrapped(
     whole = np.unwrap(values, period=turn)
     # A quick plant's square wave also jumps across its range, but would unwrap to nothing.
     least = 8 * np.median(np.abs(turn - np.abs(steps[jumps])))
-    if np.ptp(whole) < (least if turn in _USUAL_TURNS else 1.2 * turn):
+    plausible = turn in _USUAL_TURNS or np.all(values == np.rint(values))
+    if np.ptp(whole) < (least if plausible else 1.2 * turn):
         return y, []
     y = y.copy()
     y[known] = whole

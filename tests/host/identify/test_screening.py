@@ -60,6 +60,10 @@ def test_angles_are_unwrapped(turn, low, turning):
         assert np.diff(record.y) == pytest.approx(np.diff(angle), abs=1e-9)
 
 
+def late(u, samples):
+    return np.append(np.full(samples, u[0]), u[:-samples])
+
+
 def innocents(seed):
     u, y = experiment(seed)
     random, lag = np.random.default_rng(seed), ([0, 0.1], [1, -0.9])
@@ -74,11 +78,11 @@ def innocents(seed):
     yield "stuck by friction", steps, np.round(np.cumsum(speed) * 20)
     yield "coarse sensor", relay, np.round(signal.lfilter([0, 0.6], [1, -0.99], relay))
     yield "dead time", u, np.round(signal.lfilter([0] * 300 + [10], [1, -0.9], u))
-    yield "pulses", pulses, np.roll(pulses, 2) * 50 + random.normal(0, 0.1, 2000)
-    yield "square wave", u, 255.0 * (np.roll(u, 1) > 0)
-    yield "noisy square wave", u, 178 * np.roll(u, 1) + random.normal(0, 0.5, 2000)
+    yield "pulses", pulses, late(pulses, 2) * 50 + random.normal(0, 0.1, 2000)
+    yield "square wave", u, 255.0 * (late(u, 1) > 0)
+    yield "noisy square wave", u, 178 * late(u, 1) + random.normal(0, 0.5, 2000)
     yield "three levels", u, np.round(y / 2)
-    yield "one quick step", ramp > 0.002, np.roll(ramp > 0.002, 1) * 9 + y / 100
+    yield "one quick step", ramp > 0.002, late(ramp > 0.002, 1) * 9 + y / 100
 
 
 @pytest.mark.parametrize("seed", SEEDS)
