@@ -110,12 +110,10 @@ def _noise_stops(y: Floats, start: int) -> bool:
     """A noisy reading that goes dead, at a value that is neither zero nor an end of its range."""
     steps = np.diff(y[max(start - 16, 0) : start + 1])
     turns = np.count_nonzero(steps[1:] * steps[:-1] < 0)
-    return bool(
-        turns >= 5
-        and np.count_nonzero(steps) > 12
-        and y[start] != 0
-        and np.nanmin(y) < y[start] < np.nanmax(y)
-    )
+    noisy = turns >= 5 and np.count_nonzero(steps) > 12
+    if not noisy or np.abs(steps[-4:]).max() < np.median(np.abs(steps)) / 4:  # Ringing dies away.
+        return False
+    return bool(y[start] != 0 and np.nanmin(y) < y[start] < np.nanmax(y))
 
 
 def rough_response(u: Floats, y: Floats, left_out: list[Stretch]) -> tuple[Floats, float]:

@@ -17,6 +17,7 @@ from plantfit.units import amount, time_text
 
 POOR_FIT = 50.0
 EXAMINED = 50_000
+DIVERGES = Finding("diverges", "The model's free run grows without bound.", "Fit it again.")
 
 
 def integrates(model: Model, output: int = 0) -> bool:
@@ -44,7 +45,7 @@ def residual_findings(model: Model, run: Run, output: int = 0) -> list[Finding]:
     if np.isfinite(y).sum() < 2:
         return []
     if not np.abs(modelled).max() < 1e6 * np.nanmax(np.abs(y)):
-        return [Finding("diverges", "The model's free run grows without bound.", "Fit it again.")]
+        return [DIVERGES]
     residual, settled = run.residual[:, output], slice(min(max(model.lags), len(y) // 2), None)
     size = float(residual[settled].std()) / (float(np.nanstd(y)) or 1)
     if len(residual) < 40 or not size > 0.005:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plantfit.errors import FitError
-from plantfit.identify.diagnosis import residual_findings
+from plantfit.identify.diagnosis import DIVERGES, residual_findings
 from plantfit.identify.holdout import score_of
 from plantfit.identify.runs import free_run, horizon_for, runs_over
 from plantfit.identify.screening import as_records, matched, span, without_bad_readings
@@ -69,8 +69,8 @@ def validate(
         record, repairs = without_bad_readings(matched(given, model))
         checked.append(record)
         findings += [*record.findings, *repairs]
-    if horizon is None:
-        horizon = horizon_for(model, max(map(len, checked)))
+    unstable = horizon_for(model, max(map(len, checked)))
+    horizon = unstable if horizon is None else horizon
     parts = [run for record in checked for run in runs_over(model, record, warm_up, horizon)]
     nothing = np.empty((0, len(model.outputs)))
     measured = np.concatenate([nothing, *(run.y[run.given :] for run in parts)])
@@ -84,8 +84,9 @@ def validate(
             )
     findings += _beyond_the_data(model, checked)
     longest = max(parts, key=lambda run: len(run.y))
-    for index in range(len(scores)):
-        findings += residual_findings(model, longest, index)
+    for index, score in enumerate(scores):
+        unsound = unstable and score.fit_percent < 0
+        findings += [DIVERGES] if unsound else residual_findings(model, longest, index)
     fits = tuple(score.fit_percent for score in scores)
     with np.errstate(invalid="ignore"):
         largest = np.fmax.reduce(np.abs(measured - modelled))
