@@ -11,6 +11,14 @@ _RP2_CONTROL = 0x40058000 if RP2040 else 0x400D8000
 _RP2_SCRATCH = _RP2_CONTROL + 0x1C
 _ESP32_ARMED_MARK = b"plantfit armed"  # In the RTC's memory, which outlasts a reset but not a cut
 
+_latest: "machine.WDT | None" = None
+
+
+def feed() -> None:
+    """For slow work outside a loop, on a chip whose watchdog cannot be stopped."""
+    if _latest:
+        _latest.feed()
+
 
 def fired() -> bool:
     """Whether the last reset was that of a watchdog which plantfit had armed."""
@@ -36,9 +44,10 @@ class Watchdog:
         self._marked = marked
 
     def arm(self) -> None:
+        global _latest
         if ESP32 and self._marked:
             machine.RTC().memory(_ESP32_ARMED_MARK)
-        self._timer = machine.WDT(timeout=_TIMEOUT_MS)
+        self._timer = _latest = machine.WDT(timeout=_TIMEOUT_MS)
 
     def feed(self) -> None:
         if self._timer:

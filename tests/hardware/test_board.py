@@ -5,6 +5,7 @@ It takes the board at PLANTFIT_PORT, or else the Pico rig, and is skipped withou
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -54,6 +55,8 @@ def bench(tmp_path_factory):
         machine = bench.flashed["machine"].lower()
         kind = next((name for name in ("esp32", "stm32") if name in machine), "pico")
         bench.period = 0.01 if kind == "esp32" else 0.001
+        if chip := re.search(r"with esp32-?([sc]\d)", machine):
+            kind = f"esp32-{chip[1]}"
         bench.host(f"init rc --board {kind}")
         bench.board("stop")
         yield bench

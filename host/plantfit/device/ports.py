@@ -1,6 +1,9 @@
 """Finding and opening a board's serial port."""
 
 import errno
+import os
+from contextlib import suppress
+from typing import Any
 
 import serial
 
@@ -11,6 +14,8 @@ READ_SECONDS = 0.1
 
 # Raspberry Pi, MicroPython, Espressif and ST, then the usual USB-serial bridges of ESP32 boards.
 _VENDORS = {0x2E8A, 0xF055, 0x303A, 0x0483, 0x10C4, 0x1A86, 0x0403}
+_CP210X = 0x10C4
+_WINDOWS = os.name == "nt"
 
 
 def find_port() -> str:
@@ -31,16 +36,43 @@ def find_port() -> str:
 
 
 def open_port(name: str) -> serial.SerialBase:
+    settings: dict[str, Any] = {"timeout": READ_SECONDS, "write_timeout": 2.0, "exclusive": True}
     try:
-        return serial.serial_for_url(
-            name, BAUD, timeout=READ_SECONDS, write_timeout=2.0, exclusive=True
-        )
+        if _WINDOWS and "://" not in name:
+            return _windows_port(name, settings)
+        return serial.serial_for_url(name, BAUD, **settings)
     except (serial.SerialException, ValueError) as error:
         code = getattr(error, "errno", None)
-        if code in (errno.EBUSY, errno.EAGAIN) or "Access is denied" in str(error):
+        # On Windows pyserial keeps only the repr of the cause, in the user's language.
+        if code in (errno.EBUSY, errno.EAGAIN) or "PermissionError(" in str(error):
             remedy = "It is busy: close Thonny, mpremote or the other plantfit that has it open."
         elif code == errno.EACCES:
             remedy = "You may not use it: on Linux, join the dialout group and log in again."
         else:
             remedy = f"Check its name and the cable. ({error})"
         raise BoardError(f"Cannot open the port {name}. {remedy}") from None
+
+
+def _windows_port(name: str, settings: dict[str, Any]) -> serial.SerialBase:
+    """An ESP32 resets while RTS is set and DTR is not, and Windows moves the two one by one.
+
+    It does so on every close, and on a CP210x's first open. Here they move in the safe order.
+    """
+    from serial.tools.list_ports import comports
+
+    class Port(serial.Serial):
+        def close(self) -> None:
+            if self.is_open:
+                with suppress(OSError):  # The board may be gone.
+                    self.rts = False
+                    self.dtr = False
+            super().close()
+
+    port = Port(None, BAUD, **settings)
+    port.port = name
+    if any(each.vid == _CP210X and each.device.upper() == name.upper() for each in comports()):
+        port.dtr = port.rts = False
+    port.open()
+    port.dtr = True
+    port.rts = True
+    return port

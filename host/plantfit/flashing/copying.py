@@ -10,11 +10,13 @@ from mpremote.transport import TransportExecError
 from plantfit.errors import BoardError
 from plantfit.flashing.firmware import PACKAGES
 from plantfit.flashing.repl import Repl
+from plantfit.flashing.room import require_room
 
 START_LINE = "import plantfit_board.boot"
 
 _KEYSTONE = "plantfit_board/__init__.mpy"  # Without this file, none of the firmware runs.
 _FACTORY_MAIN = b"# main.py -- put your code here!"  # What an STM32 starts with
+_STORED = "plantfit.rig", "plantfit.table"
 _CHUNK_BYTES = 1024
 _SURVEY = """
 import binascii, os
@@ -30,19 +32,19 @@ def survey(folder):
             with open(path, "rb") as file:
                 while chunk := file.read(512):
                     crc = binascii.crc32(chunk, crc)
-            print(repr(path), ":", crc, ",")
+            print(repr(path), ":", (crc, os.stat(path)[6]), ",")
         elif entry[0] not in (".", ".."):
             survey(path)
 """
 
 
-def _checksums(repl: Repl, library: str) -> dict[str, int]:
-    """Of each module in our packages on the board, by its path under the library."""
+def _survey(repl: Repl, library: str) -> dict[str, tuple[int, int]]:
+    """The checksum and size of each of our modules on the board, by its path in the library."""
     calls = "".join(f"survey({library + '/' + package!r})\n" for package in PACKAGES)
     found = ast.literal_eval("{" + repl.exec(_SURVEY + calls).decode() + "}")
     return {
-        path.removeprefix(library + "/"): crc
-        for path, crc in found.items()
+        path.removeprefix(library + "/"): facts
+        for path, facts in found.items()
         if path.endswith((".py", ".mpy"))
     }
 
@@ -51,10 +53,13 @@ def copy_firmware(
     repl: Repl, library: str, files: Mapping[str, bytes], progress: Callable[[str], None]
 ) -> int:
     """Returns how many files it wrote. Cut short, it leaves no mixture of versions that runs."""
-    wanted = {name: crc32(content) for name, content in files.items()}
-    present = _checksums(repl, library)
+    wanted = {name: (crc32(content), len(content)) for name, content in files.items()}
+    present = _survey(repl, library)
     if present == wanted:
         return 0
+    stored = [repl.fs_stat(name).st_size for name in _STORED if repl.fs_exists(name)]
+    ours = [size for _, size in present.values()] + stored
+    require_room(repl, library, map(len, files.values()), ours)
     # Sources that mip installed would be imported in place of the compiled files.
     stale = [name for name in present if name not in wanted or name == _KEYSTONE]
     for name in sorted(stale, key=lambda name: not name.startswith(_KEYSTONE.removesuffix("mpy"))):
@@ -66,7 +71,7 @@ def copy_firmware(
             repl.fs_mkdir(path)
     for name in changed:
         _write(repl, f"{library}/{name}", files[name])
-    if _checksums(repl, library) | {_KEYSTONE: wanted[_KEYSTONE]} != wanted:
+    if _survey(repl, library) | {_KEYSTONE: wanted[_KEYSTONE]} != wanted:
         raise BoardError("The firmware arrived damaged. Check the cable, and flash again.")
     _write(repl, f"{library}/{_KEYSTONE}", files[_KEYSTONE])
     return len(changed) + 1

@@ -53,24 +53,46 @@ _CHIPS = {
 
 @dataclass(frozen=True)
 class SerialLoader:
-    """`erase` clears the whole flash first, as it must be after any other firmware."""
+    """`erase` clears the whole flash first, as it must be after any other firmware.
+
+    `changes_port` says that MicroPython will bring its own USB device in place of the ROM's.
+    """
 
     place: str
     chip: Esp32
     erase: bool
+    changes_port: bool = False
 
     def write(self, image: Path) -> None:
         options = ["--erase-all"] if self.erase else []
         where = hex(self.chip.offset), str(image.resolve())
-        _esptool(self.place, "--baud", "460800", "write-flash", *options, *where)
+        _esptool(self.place, *self._reset, "--baud", "460800", "write-flash", *options, *where)
+
+    def leave(self) -> None:
+        """Start what the board ran before."""
+        _esptool(self.place, *self._reset, "read-mac")
+
+    @property
+    def _reset(self) -> tuple[str, ...]:
+        # A reset through the chip's own USB does not read the BOOT button afresh.
+        return "--after", "watchdog-reset" if self.changes_port else "hard-reset"
+
+
+def chip_of(machine: str) -> Esp32 | None:
+    """The chip that a running MicroPython names, as in "Generic module with ESP32S3"."""
+    found = re.search(r"with ESP32-?([SCP]\d)?", machine)
+    return _CHIPS.get("-".join(filter(None, ["ESP32", found[1]]))) if found else None
 
 
 def probe(port: str, erase: bool) -> SerialLoader:
-    found = re.search(r"Connected to (\S+) on ", _esptool(port, "read-mac"))
+    """It stays in its bootloader, which an S2 on its own USB could not be sent back to."""
+    said = _esptool(port, "--after", "no-reset", "read-mac")
+    found = re.search(r"Connected to (\S+) on ", said)
     if not found or found[1] not in _CHIPS:
         name = found[1] if found else "chip"
         raise BoardError(f"plantfit does not know the {name} on {port}. Install MicroPython first.")
-    return SerialLoader(port, _CHIPS[found[1]], erase)
+    changes_port = found[1] in ("ESP32-S2", "ESP32-S3") and "USB mode:" in said
+    return SerialLoader(port, _CHIPS[found[1]], erase, changes_port)
 
 
 def _esptool(port: str, *arguments: str) -> str:

@@ -1,13 +1,13 @@
 """The firmware's files, compiled for a board. The compilers on boards get some viper wrong."""
 
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
-
-import mpy_cross
+from typing import Any
 
 from plantfit.errors import BoardError
 
@@ -43,9 +43,22 @@ def compiled(architecture: str, platform: str | None = None) -> dict[str, bytes]
         for name, content in sources(platform).items():
             source.write_bytes(content)
             options = [f"-march={architecture}", "-s", name, "-o", str(target), str(source)]
-            compiler = mpy_cross.run(*options, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+            compiler = _mpy_cross(*options, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
             complaint = compiler.communicate()[0].decode(errors="replace")
             if compiler.returncode:
                 raise BoardError(f"mpy-cross cannot compile {name} for {architecture}: {complaint}")
             made[name.removesuffix(".py") + ".mpy"] = target.read_bytes()
     return made
+
+
+def _mpy_cross(*options: str, **pipes: Any) -> Any:
+    try:
+        import mpy_cross
+    except ImportError:  # It has no wheel for Windows on ARM.
+        if program := shutil.which("mpy-cross"):
+            return subprocess.Popen([program, *options], **pipes)
+        raise BoardError(
+            "Flashing takes mpy-cross 1.29, which pip cannot install on this computer. Put one on "
+            "the PATH, or flash once from an x64 Python, which Windows on ARM also runs."
+        ) from None
+    return mpy_cross.run(*options, **pipes)

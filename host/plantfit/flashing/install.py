@@ -6,9 +6,10 @@ from pathlib import Path
 
 from plantfit import __version__
 from plantfit.device.board import Board
+from plantfit.device.pins import require_usable_pins
 from plantfit.device.ports import find_port, open_port
 from plantfit.errors import BoardError
-from plantfit.flashing import copying, firmware
+from plantfit.flashing import copying, firmware, stm32_volume
 from plantfit.flashing.interpreter import Installer, waiting_bootloader
 from plantfit.flashing.repl import Interpreter, NoRepl, forget_modules, identify, raw_repl
 from plantfit.rigs.rig import Rig, find_rig
@@ -20,7 +21,10 @@ _HOLD_STORED_CONTROLLER = "from plantfit_board import store; store.write(store.P
 
 @dataclass(frozen=True)
 class Flashed:
-    """`starts_at_power_up` is False when the user's own main.py does not start the firmware."""
+    """`starts_at_power_up` is False when the user's own main.py does not start the firmware.
+
+    `usb_drive` is True when the user's own boot.py lets the host write to an STM32's files.
+    """
 
     port: str
     machine: str
@@ -29,6 +33,7 @@ class Flashed:
     firmware: str
     files_written: int
     starts_at_power_up: bool
+    usb_drive: bool = False
 
     def __str__(self) -> str:
         text = (
@@ -39,6 +44,11 @@ class Flashed:
             text += (
                 "\nYour main.py is as it was. For a stored controller to start at power-up, "
                 f"end it with this line:\n    {copying.START_LINE}"
+            )
+        if self.usb_drive:
+            text += (
+                "\nYour boot.py is as it was. A host that writes to the board's USB drive can "
+                f"destroy its files, so end it with this line:\n    {stm32_volume.USB_LINE}"
             )
         return text
 
@@ -72,9 +82,14 @@ def flash(
                 f"The image is {found.name} {found.release}, which plantfit cannot use. "
                 "Flash again with a newer one, or without --image."
             )
+        if rig:
+            require_usable_pins(found.machine, rig)
+        if stm32_volume.is_internal(found):
+            stm32_volume.ask_about_own_files(repl, confirm)
         files = firmware.compiled(found.architecture(), found.platform)
         written = copying.copy_firmware(repl, found.library(), files, progress)
         starts = copying.start_at_power_up(repl)
+        usb_drive = found.platform == "pyboard" and not stm32_volume.hide_from_usb(repl)
         forget_modules(repl, found)
         repl.exec(_HOLD_STORED_CONTROLLER)
     progress("Verifying")
@@ -82,7 +97,8 @@ def flash(
         if rig:
             serving.wanted_rig = rig
             serving.rig()
-    return Flashed(port, found.machine, found.release, installed, __version__, written, starts)
+    versions = found.release, installed, __version__
+    return Flashed(port, found.machine, *versions, written, starts, usb_drive)
 
 
 def _with_micropython(port: str | None, installer: Installer) -> tuple[str, bool]:

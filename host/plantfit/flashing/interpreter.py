@@ -14,12 +14,14 @@ from plantfit.errors import BoardError
 from plantfit.flashing import dfu, esp32, images, uf2
 from plantfit.flashing.bootloader import Bootloader, Chip
 from plantfit.flashing.repl import Interpreter, raw_repl
+from plantfit.flashing.room import require_large_build
 
 _Found = TypeVar("_Found")
 
 _APPEAR_SECONDS = 30.0
 _SETTLE_SECONDS = 1.0  # For the system to let go of an old port, or to hand out a new one
 _ESP32_VENDORS = {0x303A, 0x10C4, 0x1A86, 0x0403}  # Espressif, and the usual serial bridges
+_ESP32_OWN_USB = 0x303A, 0x4001  # MicroPython's device, which the ROM's replaces
 _BY_HAND = (
     "Start its bootloader and flash again: on a Pico hold BOOTSEL while you plug it in, and open "
     "the drive that appears; on an STM32 tie BOOT0 to 3.3 V and reset it (this takes dfu-util)."
@@ -57,8 +59,14 @@ def _bootloaders() -> list[Bootloader]:
     return [*uf2.find_drives(), *dfu.find_devices()]
 
 
-def _ports() -> list[str]:
-    return [port.device for port in comports()]
+def _ports() -> list[tuple[str, int | None]]:
+    """With the product's number, since a board may come back as another device of the same name."""
+    return [(port.device, port.pid) for port in comports()]
+
+
+def _call_bootloader(port: str) -> None:
+    with raw_repl(port) as repl, suppress(OSError):
+        repl.exec_raw_no_follow("import machine; machine.bootloader()")
 
 
 def _newcomer(look: Callable[[], Sequence[_Found]], before: Sequence[_Found]) -> _Found | None:
@@ -84,9 +92,12 @@ class Installer:
     progress: Callable[[str], None]
 
     def through(self, loader: Bootloader) -> str:
+        return self._write(loader, self._agreed_image(loader))
+
+    def _agreed_image(self, loader: Bootloader) -> Path:
         image = self._image_for(loader.chip, loader.chip.usual_board)
         self._ask(f"Install {image.name} on {loader.place}? This can erase all that is on it.")
-        return self._write(loader, image)
+        return image
 
     def on_silent_port(self, port: str) -> str:
         """Only an ESP32 can be sent to its bootloader with no help from its firmware."""
@@ -98,16 +109,21 @@ class Installer:
             raise BoardError(
                 f"No MicroPython answers on {port}. {_BY_HAND} For an ESP32, give --board esp32."
             )
-        return self.through(esp32.probe(port, erase=True))
+        loader = esp32.probe(port, erase=True)
+        try:
+            image = self._agreed_image(loader)
+        except BoardError:
+            with suppress(BoardError):
+                loader.leave()
+            raise
+        return self._write(loader, image)
 
     def upgrade(self, port: str, old: Interpreter) -> str:
         """An image of the same build keeps the board's files, so any other must be asked for."""
-        loader: Bootloader | None = None
         chip: Chip
         build = old.build or _BUILDS.get(old.machine)
-        if old.platform == "esp32":
-            loader = esp32.probe(port, erase=False)
-            chip = loader.chip
+        if old.platform == "esp32" and (named := esp32.chip_of(old.machine)):
+            chip = named
             build = build or (chip.usual_board if "generic" in old.machine.lower() else None)
         elif old.platform == "rp2":
             chip = uf2.RP2350 if "RP2350" in old.machine else uf2.RP2040
@@ -124,7 +140,11 @@ class Installer:
             f"Replace MicroPython {old.release} on {port} with {image.name}? The board's files are "
             "erased if that build keeps them elsewhere; `mpremote cp -r : backup` saves them."
         )
-        return self._write(loader or self._restart_in_bootloader(port), image)
+        if old.platform != "esp32":
+            return self._write(self._restart_in_bootloader(port), image)
+        loader = esp32.probe(self._esp32_rom_port(port), erase=False)
+        loader.chip.check(image.read_bytes())
+        return self._write(loader, image)
 
     def _image_for(self, chip: Chip, usual: str | None) -> Path:
         if self.image:
@@ -138,6 +158,7 @@ class Installer:
                 "The board does not say which it is. Give its name at micropython.org/download "
                 "with --board, or its MicroPython with --image."
             )
+        require_large_build(board)
         self.progress(f"Fetching MicroPython {images.RELEASE} for {board}")
         return images.download(board, chip.suffix, chip.check)
 
@@ -147,25 +168,37 @@ class Installer:
 
     def _restart_in_bootloader(self, port: str) -> Bootloader:
         before = _bootloaders()
-        with raw_repl(port) as repl, suppress(OSError):
-            repl.exec_raw_no_follow("import machine; machine.bootloader()")
+        _call_bootloader(port)
         loader = _newcomer(_bootloaders, before)
         if not loader:
             raise BoardError(f"The board's bootloader has not appeared. {_BY_HAND}")
         return loader
+
+    def _esp32_rom_port(self, port: str) -> str:
+        """Behind a serial bridge the port stays, and esptool starts the bootloader itself."""
+        if not any(p.device == port and (p.vid, p.pid) == _ESP32_OWN_USB for p in comports()):
+            return port
+        before = _ports()
+        _call_bootloader(port)
+        if not (found := _newcomer(_ports, before)):
+            raise BoardError(
+                "The board's bootloader has not appeared. Hold BOOT while you plug it in, and "
+                "flash again."
+            )
+        time.sleep(_SETTLE_SECONDS)
+        return found[0]
 
     def _write(self, loader: Bootloader, image: Path) -> str:
         before = _ports()
         self.progress(f"Writing {image.name} to {loader.place}")
         loader.write(image)
         time.sleep(_SETTLE_SECONDS)
-        # An ESP32 keeps its port, unless that is the chip's own USB.
-        if isinstance(loader, esp32.SerialLoader) and (
-            loader.place not in before or loader.place in _ports()
-        ):
+        if isinstance(loader, esp32.SerialLoader) and not loader.changes_port:
             return loader.place
-        port = _newcomer(_ports, before)
-        if not port:
+        # An S3's old port lingers until MicroPython has started, and stays in some builds.
+        found = _newcomer(_ports, before)
+        port = found[0] if found else loader.place
+        if port not in dict(_ports()):
             raise BoardError(
                 "MicroPython is written, but the board has not come back as a serial port. Plug it "
                 "in afresh, with no button held and no jumper on BOOT0, and flash again."

@@ -1,5 +1,6 @@
 """The rig files that `plantfit init` writes, and that wire the emulated plants."""
 
+import json
 from importlib.resources import files
 from pathlib import Path
 
@@ -9,19 +10,23 @@ from plantfit.storage import PathLike
 
 TEMPLATES = ("rc", "motor", "heater", "arm", "msd", "generic")
 
-# The ESP32's ADC pin is on ADC1, which works with Wi-Fi on. The pyboard's encoder is on timer 2.
-PINS = {
-    "pico": {"adc": "26", "out_a": "0", "out_b": "1", "encoder_a": "2", "encoder_b": "3"},
-    "esp32": {"adc": "34", "out_a": "25", "out_b": "26", "encoder_a": "18", "encoder_b": "19"},
-    "stm32": {
-        "adc": '"C0"',
-        "out_a": '"B6"',
-        "out_b": '"B7"',
-        "encoder_a": '"A0"',
-        "encoder_b": '"A1"',
-    },
+_ROLES = "adc", "out_a", "out_b", "encoder_a", "encoder_b"
+# No drive pin is pulled up, straps the chip or is USB. An ESP32's sensor is on ADC1, which works
+# with Wi-Fi on. An STM32's encoder is on timer 2 and its drive on timer 3. A C3 has no counter.
+_PINS: dict[str, tuple[int | str, ...]] = {
+    "pico": (26, 0, 1, 2, 3),
+    "pico2": (26, 0, 1, 2, 3),
+    "esp32": (34, 25, 26, 18, 19),
+    "esp32-s2": (4, 5, 6, 7, 8),
+    "esp32-s3": (4, 5, 6, 7, 8),
+    "esp32-c3": (3, 4, 5),
+    "esp32-c5": (1, 8, 9, 23, 24),
+    "esp32-c6": (2, 0, 1, 18, 19),
+    "stm32": ("PA1", "PB0", "PB1", "PA0", "PA1"),
 }
-PINS["pico2"] = PINS["pico"]
+PINS = {
+    board: dict(zip(_ROLES, map(json.dumps, pins), strict=False)) for board, pins in _PINS.items()
+}
 
 
 def template_text(name: str, board: str = "pico") -> str:
@@ -30,10 +35,11 @@ def template_text(name: str, board: str = "pico") -> str:
             f"Choose a rig from {', '.join(TEMPLATES)} and a board from {', '.join(PINS)}."
         )
     text = files("plantfit.rigs").joinpath("files", f"{name}.toml").read_text(encoding="utf-8")
-    # The ESP32's timer is soft, and holds no period under 10 ms.
-    quick = {"quick_period": "10ms" if board == "esp32" else "1ms"}
-    quick["brisk_period"] = "10ms" if board == "esp32" else "5ms"
-    return text.format(**PINS[board], **quick)
+    if "{encoder_a}" in text and "encoder_a" not in PINS[board]:
+        raise RigError(f"An {board.upper()} cannot count an encoder. Use another board.")
+    soft = board.startswith("esp32")  # Its timer holds no period under 10 ms.
+    periods = {"quick_period": "10ms" if soft else "1ms", "brisk_period": "10ms" if soft else "5ms"}
+    return text.format(**PINS[board], **periods)
 
 
 def template(name: str) -> Rig:

@@ -14,7 +14,7 @@ import pytest
 
 import plantfit
 from plantfit.errors import BoardError
-from plantfit.flashing import dfu, images, interpreter, uf2
+from plantfit.flashing import dfu, esp32, images, interpreter, uf2
 from plantfit.flashing.interpreter import Installer, waiting_bootloader
 from plantfit.flashing.repl import Interpreter
 
@@ -59,8 +59,8 @@ def old(platform, machine, build=""):
     return Interpreter("micropython", (1, 22, 2), platform, machine, build, 0, [])
 
 
-def port(device, vendor=0x2E8A):
-    return SimpleNamespace(device=device, vid=vendor)
+def port(device, vendor=0x2E8A, product=5):
+    return SimpleNamespace(device=device, vid=vendor, pid=product)
 
 
 @pytest.fixture
@@ -205,6 +205,59 @@ def test_an_esp32_upgrade_keeps_the_files_and_checks_the_chip(esptool, monkeypat
     monkeypatch.setenv("CHIP", "none")
     with pytest.raises(BoardError, match=r"No serial data received.*BOOT button"):
         installer(board="esp32").on_silent_port("/esp")
+
+
+@pytest.fixture
+def own_usb(monkeypatch):
+    """An ESP32 on its own USB, whose ROM and MicroPython are two devices, and esptool for it."""
+    board = SimpleNamespace(chip="ESP32-S3", runs="ROM", written=False, looks=0)
+    devices = {"ROM": port("/rom", 0x303A, 0x1001), "MicroPython": port("/python", 0x303A, 0x4001)}
+
+    def run_tool(*command):
+        if board.runs != "ROM" or "--port=/rom" not in command:
+            return False, "A fatal error occurred: Could not open the port"
+        board.written |= "write-flash" in command
+        after = command[command.index("--after") + 1] if "--after" in command else "hard-reset"
+        # On an S2 esptool's hard reset goes through the watchdog. On an S3 it leaves BOOT latched.
+        if after == "watchdog-reset" or (after, board.chip) == ("hard-reset", "ESP32-S2"):
+            board.runs, board.looks = "starting" if board.written else "the old program", 0
+        return True, f"Connected to {board.chip} on /rom:\nUSB mode:           USB-OTG"
+
+    def listing():
+        board.looks += 1
+        if board.runs == "starting" and board.looks > 1:
+            board.runs = "MicroPython"
+        return [devices.get(board.runs, devices["ROM"])]
+
+    monkeypatch.setattr(esp32, "find_spec", bool)
+    monkeypatch.setattr(esp32, "run_tool", run_tool)
+    monkeypatch.setattr(interpreter, "comports", listing)
+    monkeypatch.setattr(interpreter, "_call_bootloader", lambda _: setattr(board, "runs", "ROM"))
+    return board
+
+
+@pytest.mark.parametrize(("chip", "number", "offset"), [("S2", 2, 0x1000), ("S3", 9, 0)])
+def test_an_esp32_on_its_own_usb_is_written_and_found_under_its_new_name(
+    own_usb, chip, number, offset
+):
+    own_usb.chip, image = f"ESP32-{chip}", saved("a.bin", esp_image(number, offset))
+    assert installer(image).on_silent_port("/rom") == "/python"
+    own_usb.written = False
+    before = old("esp32", f"Generic module with ESP32{chip}")
+    assert installer(image).upgrade("/python", before) == "/python"
+    assert own_usb.written
+
+
+def test_an_esp32_that_is_not_to_be_written_leaves_its_bootloader(own_usb):
+    declining = Installer(saved("a.bin", esp_image(9, 0)), None, lambda _: False, print)
+    with pytest.raises(BoardError, match="Nothing has been changed"):
+        declining.on_silent_port("/rom")
+    assert own_usb.runs == "the old program"
+
+
+def test_a_build_with_too_little_flash_is_refused_before_it_is_written():
+    with pytest.raises(BoardError, match="64 KB for files"):
+        installer(board="nucleo_f446re").through(dfu.Device("A1"))
 
 
 def test_a_silent_pico_is_not_taken_for_an_esp32(usb):

@@ -11,6 +11,10 @@ from support.rigs import board_with, varied
 @pytest.mark.parametrize("board", PINS)
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_every_template_reads_and_survives_the_board(name, board):
+    if board == "esp32-c3" and name in ("motor", "arm"):
+        with pytest.raises(RigError, match="cannot count an encoder"):
+            template_text(name, board)
+        return
     rig = parse_rig(template_text(name, board))
     assert stored_rig(rig.stored()) == rig
 

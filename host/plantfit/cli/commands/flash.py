@@ -22,7 +22,7 @@ def _ask(question: str) -> bool:
 @click.option("--rig", type=_FILE, help="The rig to store on the board. Default: rig.toml.")
 @click.option("--board", help="Whose official MicroPython to download: pico-w, RPI_PICO2, ...")
 @click.option("--image", type=_FILE, help="MicroPython as a .uf2, .bin or .dfu file instead.")
-@click.option("-y", "--yes", is_flag=True, help="Install MicroPython without asking.")
+@click.option("-y", "--yes", is_flag=True, help="Install without asking.")
 def flash(
     port: str | None, rig: str | None, board: str | None, image: str | None, yes: bool
 ) -> Outcome:

@@ -4,14 +4,15 @@ import click
 
 from plantfit.cli.common import FILE, Outcome, command
 
+_BOARDS = ["pico", "pico2", "stm32", "esp32"]
+_BOARDS += [f"esp32-{chip}" for chip in ("s2", "s3", "c3", "c5", "c6")]
+
 
 @command
 @click.argument(
     "kind", type=click.Choice(["motor", "heater", "rc", "arm", "msd", "generic"], False)
 )
-@click.option(
-    "--board", type=click.Choice(["pico", "pico2", "esp32", "stm32"], False), default="pico"
-)
+@click.option("--board", type=click.Choice(_BOARDS, False), default="pico")
 @click.option("--out", "-o", type=FILE, default="rig.toml", help="Default: rig.toml.")
 def init(kind: str, board: str, out: Path) -> Outcome:
     """Write a commented rig file: pins, units, scaling, limits and period."""

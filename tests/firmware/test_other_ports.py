@@ -1,11 +1,11 @@
-"""The whole firmware on boards with a slow console, a soft timer or an odd way of starting."""
+"""The whole firmware on boards with a slow console, a soft timer or a fragile flash."""
 
 import pytest
 
 import plantfit
 from plantfit.errors import RigError
+from support.other_ports import Esp32, Nucleo, Pyboard, board_of
 from support.rigs import heater_controller
-from support.uart_boards import Esp32, Nucleo, board_of
 
 
 def test_a_rate_that_the_uart_cannot_carry_is_refused_and_one_just_below_loses_nothing():
@@ -55,3 +55,34 @@ def test_only_a_watchdog_that_was_armed_is_a_fault(esp32):
     emulator.hung = True
     emulator.run(4)
     assert (board.status().fault, emulator.wiring.input) == ("watchdog", 0)
+
+
+@pytest.fixture
+def pyboard():
+    board, emulator = board_of(Pyboard, "heater")
+    with board:
+        plantfit.upload(board, heater_controller(), standalone=True, setpoint=40)
+        emulator.power_cycle()
+        emulator.run(5)
+        yield board, emulator
+
+
+@pytest.mark.parametrize("fading_seconds", [0.6, 1.5])
+def test_a_failing_supply_does_not_catch_an_stm32_storing_its_fault(pyboard, fading_seconds):
+    _, emulator = pyboard
+    emulator.wiring.broken = "open"
+    emulator.run(fading_seconds)
+    assert emulator.wiring.input == 0
+    emulator.power_cycle()
+    assert not emulator.volume_lost
+
+
+def test_the_watchdog_does_not_cut_a_slow_store_and_a_repeat_writes_nothing(pyboard):
+    board, emulator = pyboard
+    emulator.wiring.broken = "open"
+    emulator.run(10)
+    emulator.power_cycle()
+    assert (board.status().fault, emulator.volume_lost) == ("sensor", False)
+    erasures = emulator.erasures
+    plantfit.upload(board, heater_controller(), standalone=True, setpoint=40)
+    assert emulator.erasures == erasures

@@ -1,4 +1,4 @@
-"""Emulated boards whose console is a UART, which behave as their ports' sources say."""
+"""Emulated boards whose console, flash and resets behave as their ports' sources say."""
 
 from types import SimpleNamespace
 
@@ -63,6 +63,34 @@ class Esp32(Emulator):
                 return self.read_u16() * 3_300_000 // 65535
 
         machine.ADC = Adc
+        return firmware
+
+
+class Pyboard(Emulator):
+    """Its FAT's sector is erased and written anew on each close, rename and removal."""
+
+    ERASED_US = 1_100_000
+    erasures = 0
+    volume_lost = False
+
+    def _sync(self):
+        self.erasures += 1
+        lost, self.volume_lost = self.volume_lost, True
+        self._wait(self.ERASED_US, False)  # A reset in here never comes back.
+        self.volume_lost = lost
+
+    def firmware(self):
+        firmware = super().firmware()
+        system, opener = firmware._modules["os"], firmware._builtins["open"]
+
+        def synced(change):
+            return lambda *arguments: (self._sync(), change(*arguments))[1]
+
+        system.rename, system.remove = synced(system.rename), synced(system.remove)
+        firmware._builtins["open"] = lambda name, mode: (
+            synced(opener) if mode == "wb" else opener
+        )(name, mode)
+        firmware.load("plantfit_board.store").STM32 = True
         return firmware
 
 
