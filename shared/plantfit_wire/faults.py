@@ -10,6 +10,7 @@ HOST_SILENT = 7
 EXCEPTION = 8
 WATCHDOG = 9
 SETPOINT = 10
+RINGING = 11
 
 NAMES = (
     "none",
@@ -23,4 +24,5 @@ NAMES = (
     "exception",
     "watchdog",
     "setpoint",
+    "ringing",
 )

@@ -107,7 +107,7 @@ def test_a_sensor_that_falls_off_a_controlled_heater():
     fault, _, end = faulted(
         board, emulator, 1, lambda: plantfit.run(board, controller, setpoint=50, duration=900)
     )
-    assert fault == "no_response" and 260 < end < 300
+    assert fault == "sensor" and 200 - 1 < end < 200 + 1
 
 
 def test_a_plant_that_stops_behaving_like_its_model():

@@ -1,6 +1,6 @@
 """A program: steps that run in order, once a tick, over one set of signals."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -55,11 +55,17 @@ class Play:
 Step: TypeAlias = Block | Product | Delay | Play
 
 
+def switch(on: Expression, threshold: float, below: Any, above: Any) -> Any:
+    """A hard split between rows, or between trees of them."""
+    return Split(on, threshold, 0.0, below, above)
+
+
 class Program:
     """Builds a program step by step.
 
     `ports` names the signals that the outside writes or reads; docs/tables.md lists the names
-    that the board knows.
+    that the board knows. `notes` go into its table's description. A control law's `with_guards`
+    builds the program that a board should get.
     """
 
     def __init__(self, period: float) -> None:
@@ -67,6 +73,8 @@ class Program:
         self.signals: list[Signal] = []
         self.steps: list[Step] = []
         self.ports: dict[str, Signal] = {}
+        self.notes: dict[str, Any] = {}
+        self.with_guards: Callable[[], Program] = lambda: self
 
     def signal(
         self, name: str, low: float, high: float, initial: float = 0.0, fault: int = 0

@@ -12,7 +12,7 @@ from plantfit.control.feedback import Feedback
 from plantfit.control.inverse import Inverse
 from plantfit.control.law import control_program
 from plantfit.control.margins import Margins
-from plantfit.control.metrics import StepMetrics, step_metrics
+from plantfit.control.metrics import StepMetrics, out_of_reach, step_metrics
 from plantfit.control.response import Response
 from plantfit.control.simulation import Runner, simulate_loop
 from plantfit.control.specification import Extent, Specification
@@ -50,6 +50,7 @@ class Controller:
         return self.model.period
 
     def program(self) -> Program:
+        """The law alone. Its table also gets the guards."""
         return control_program(self)
 
     def simulate_step(self, runner: Runner | None = None) -> Record:
@@ -67,13 +68,7 @@ class Controller:
 
     def out_of_reach(self, setpoint: float) -> str | None:
         """Why the drive cannot hold this setpoint, or None if it can."""
-        reach, (low, high) = self.extent.reach, self.specification.limits
-        if reach is None or reach[0] - 1e-9 <= setpoint <= reach[1] + 1e-9:
-            return None
-        return (
-            f"The setpoint {setpoint:g} is out of reach: a drive from {low:g} to {high:g} holds "
-            f"{self.model.output.label} between {self._reach_text()}."
-        )
+        return out_of_reach(setpoint, self.extent.reach)
 
     def save(self, path: PathLike) -> None:
         from plantfit.control.files import save_controller
@@ -104,7 +99,7 @@ class Controller:
             f"  drive      {asked.limits[0]:g} to {asked.limits[1]:g}, with noise of "
             f"{self.drive_noise:.2g}; steps over {self.largest_step:.3g} saturate it",
             f"  setpoints  {asked.setpoints[0]:.4g} to {asked.setpoints[1]:.4g}"
-            + ("" if self.extent.reach is None else f"; it can hold {self._reach_text('to')}"),
+            + ("" if self.extent.reach is None else f"; it can hold {self._reach_text()}"),
             f"  feedback   {self.feedback.bandwidth / self.period:.3g} rad/s, with integral action",
             "  region  sensitivity peak  gain margin  phase margin  delay margin",
         ]
@@ -114,10 +109,10 @@ class Controller:
     def _repr_html_(self) -> str:
         return str(import_module("plantfit").notebook_html(self))
 
-    def _reach_text(self, word: str = "and") -> str:
+    def _reach_text(self) -> str:
         low, high = self.extent.reach or (-np.inf, np.inf)
         low, high = np.round([low, high], 6 - int(np.log10(high - low))) + 0.0
-        return f"{low:.4g} {word} {high:.4g}"
+        return f"{low:.4g} to {high:.4g}"
 
 
 def _margins_text(margins: Margins | None) -> str:

@@ -18,7 +18,14 @@ from plantfit.control.response import (
     settling_response,
     whole_step,
 )
-from plantfit.control.specification import Range, Specification, find_extent, span, widened
+from plantfit.control.specification import (
+    Range,
+    Specification,
+    find_extent,
+    recoverable,
+    span,
+    widened,
+)
 from plantfit.control.transfer import Transfer, continuous, roots
 from plantfit.errors import DesignError
 from plantfit.models.model import Model
@@ -59,6 +66,9 @@ class Designer:
         self.extent = replace(extent, reach=inversion.reach or extent.reach)
         if not span(asked.setpoints):
             asked = replace(asked, setpoints=widened(self.extent.working, 1.5))
+        asked = replace(
+            asked, setpoints=recoverable(asked.setpoints, self.plant, self.extent.reach)
+        )
         self.asked = asked
         self.noise = model.evidence.noise or 1e-4 * span(self.extent.data)
         # The checked step lies where the data, the reach and the setpoints all do, if they meet.

@@ -1,7 +1,7 @@
 """The controller file: versioned JSON that holds the model and every designed number."""
 
 import json
-from dataclasses import asdict, dataclass, fields, is_dataclass
+from dataclasses import asdict, dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,9 @@ import msgspec
 from plantfit.blocks.curves import Curve
 from plantfit.control.controller import Controller
 from plantfit.control.inverse import Inverse, InverseTree
+from plantfit.control.specification import recoverable
 from plantfit.control.transfer import Coefficients, Transfer
-from plantfit.errors import DataError
+from plantfit.errors import DataError, PlantfitError
 from plantfit.models import files as model_files
 from plantfit.models.model import Model
 from plantfit.models.tree import Split
@@ -62,8 +63,14 @@ def load_controller(path: PathLike) -> Controller:
         stored = msgspec.convert(content["inverse"], _Inverse)
         inverse = Inverse(stored.plant, _tree(stored.tree), stored.curve)
         controller = Controller(model_files.from_dict(content["model"]), inverse=inverse, **parts)
+        asked = controller.specification
+        transfers = inverse.plant, controller.feedback.law, controller.response.reference
+        if not asked.settling or min(transfer.lag for transfer in transfers) < 0:
+            raise ValueError("a settling time or a lag is not positive")
+        setpoints = recoverable(asked.setpoints, inverse.plant, controller.extent.reach)
+        controller = replace(controller, specification=replace(asked, setpoints=setpoints))
         controller.program()
-    except (LookupError, ValueError, ArithmeticError, RecursionError, DataError) as error:
+    except (LookupError, ValueError, ArithmeticError, RecursionError, PlantfitError) as error:
         raise DataError(f"The controller in {path} is damaged ({error}). {_REMEDY}") from None
     return controller
 

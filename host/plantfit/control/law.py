@@ -17,6 +17,7 @@ from plantfit.blocks.program import Program
 from plantfit.control.adaptation import Adaptation
 from plantfit.control.chains import advanced, chain, lean, pull
 from plantfit.control.feedback_rows import FeedbackRows
+from plantfit.control.guards import add_guards
 from plantfit.control.ports import Ports
 from plantfit.control.specification import span, widened
 from plantfit.control.tracking import watch
@@ -29,8 +30,12 @@ if TYPE_CHECKING:
 _HALF_A_COUNT = 1.8  # In standard deviations of a reading's rounding error
 
 
-def control_program(controller: "Controller") -> Program:
+def control_program(controller: "Controller", guarded: bool = False) -> Program:
     law = _Law(controller)
+    if guarded:
+        add_guards(law.ports, controller)
+    else:
+        law.program.with_guards = lambda: control_program(controller, True)
     law.catch_up()
     law.decide()
     return law.program

@@ -9,6 +9,7 @@ from plantfit.blocks.affine import Affine, affine
 from plantfit.blocks.program import Program
 from plantfit.control.controller import Controller
 from plantfit.control.feedback_rows import FeedbackRows
+from plantfit.control.guards import add_guards
 from plantfit.control.margins import Loop, frequency_grid
 from plantfit.control.ports import Ports
 from plantfit.control.specification import span
@@ -89,13 +90,20 @@ def fitted_feedforward(record: Record, window: int = 10) -> Feedforward:
 
 
 def pid_program(
-    controller: Controller, pid: Pid | None = None, feedforward: Feedforward | None = None
+    controller: Controller,
+    pid: Pid | None = None,
+    feedforward: Feedforward | None = None,
+    guarded: bool = False,
 ) -> Program:
     """A PID with the controller's reference model and limits and, by default, equal feedback."""
     asked, period = controller.specification, controller.period
     shape = controller.response.reference
     program = Program(period)
     ports = Ports(program, asked, controller.extent.working, shape.lag)
+    if guarded:
+        add_guards(ports, controller)
+    else:
+        program.with_guards = lambda: pid_program(controller, pid, feedforward, True)
     model = ports.reference_model(shape)
     law = (pid or matching_pid(controller)).law(period)
     feedback = FeedbackRows(ports, law, span(asked.limits))

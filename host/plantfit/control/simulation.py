@@ -59,7 +59,8 @@ def simulate_loop(
     if fault:
         raise DesignError(
             f"In simulation the controller stopped with the fault {faults.NAMES[fault]!r} "
-            f"after {len(rows) * model.period:.3g} s. Give a larger trip threshold."
+            f"after {len(rows) * model.period:.3g} s. Give a larger trip threshold, or a longer "
+            "settling time."
         )
     u, outputs, reference, prediction = rows.T
     extras = {"setpoint": wanted, "reference": reference, "prediction": prediction}

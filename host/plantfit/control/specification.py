@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from plantfit.control.inverse import Inverse
-from plantfit.control.transfer import Coefficients, coefficients, roots
+from plantfit.control.transfer import Coefficients, Transfer, coefficients, continuous, roots
 from plantfit.errors import DesignError
 from plantfit.models.model import Model
 
@@ -16,6 +16,8 @@ Range: TypeAlias = tuple[float, float]
 
 _MOST_OVERSHOOT = 50
 _FARTHEST_REACH = 20
+_STANDS_STILL = 1e-7
+_SPARE = 0.1  # Of an unstable plant's reach, at each end
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Specification:
     feedback: float | None = None
     adapt: bool = False
     trip: float | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.settling >= 0 and self.step >= 0):
+            raise DesignError("The settling time and the step must not be negative.")
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,19 @@ def find_extent(model: Model, inverse: Inverse, limits: Range) -> Extent:
         return float(np.interp(0, room[[outside, inside]], outputs[[outside, inside]]))
 
     return Extent(data, (edge(held[0], held[0] - 1), edge(held[-1], held[-1] + 1)))
+
+
+def recoverable(setpoints: Range, plant: Transfer, reach: Range | None) -> Range:
+    """An unstable plant needs drive to spare: at the end of its reach, nothing brings it back."""
+    if reach is None or not (continuous(plant.poles).real > _STANDS_STILL).any():
+        return setpoints
+    low, high = widened(reach, -_SPARE)
+    if setpoints[0] >= high or setpoints[1] <= low:
+        raise DesignError(
+            f"This plant is unstable, and the drive can bring it back only from {low:.4g} to "
+            f"{high:.4g}. Give setpoints in that range, or wider limits."
+        )
+    return max(setpoints[0], low), min(setpoints[1], high)
 
 
 def span(ends: Range) -> float:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import atan, copysign, pi, sqrt
+from math import atan, copysign, pi, radians, sin, sqrt, tanh
+from operator import itemgetter
 
 from plantfit.emulator.plant import Plant
 
@@ -66,6 +67,103 @@ def heater(
 
     initial = (ambient, ambient)
     return Plant(derivative, initial, step=1.0, dead_time=dead_time, noise=noise, rig="heater")
+
+
+def two_tanks(
+    area: float = 20,
+    outlet: float = 8,
+    pump: float = 4.5,
+    dead_zone: float = 1.5,
+    leak: float = 0,
+    noise: float = 0.03,
+) -> Plant:
+    """A pump fills one tank, which drains into another. The output is the lower level, in cm.
+
+    Each has `area` cm2 and passes `outlet` cm3/s at a level of 1 cm. Past its dead zone the pump
+    gives `pump` cm3/s a volt. `leak` widens the lower outlet by that share.
+    """
+
+    def derivative(x: Sequence[float], u: float) -> Sequence[float]:
+        lower, upper = (outlet * sqrt(max(level, 0.0)) for level in x)
+        return (upper - (1 + leak) * lower) / area, (pump * max(u - dead_zone, 0.0) - upper) / area
+
+    return Plant(derivative, (0.0, 0.0), step=area / outlet / 8, noise=noise, rig="tanks")
+
+
+def ball_and_beam(
+    length: float = 60,
+    servo: float = 0.08,
+    rolling: float = 0.7,
+    tilt: float = 0,
+    noise: float = 0.04,
+) -> Plant:
+    """A ball's place in cm from the middle of a beam with a stop at each end.
+
+    A servo with the time constant `servo` sets the beam's angle in degrees, off level by `tilt`.
+    `rolling` is the ball's share of a sliding one's acceleration.
+    """
+
+    def derivative(x: Sequence[float], u: float) -> Sequence[float]:
+        place, speed, angle = x
+        pull = 981 * rolling * sin(radians(angle + tilt)) - 0.05 * speed
+        return (
+            speed,
+            pull + end_stops(place, speed, -length / 2, length / 2, 60),
+            (u - angle) / servo,
+        )
+
+    return Plant(derivative, (0.0, 0.0, 0.0), step=0.005, noise=noise, rig="beam")
+
+
+def maglev(
+    gap: float = 12, hover: float = 5, coil: float = 0.02, weight: float = 0, noise: float = 0.004
+) -> Plant:
+    """A steel ball under an electromagnet: the gap in mm. It is unstable, and starts on a post.
+
+    `hover` volts hold it at `gap`, and the post is a third further down. `coil` is the winding's
+    time constant, and `weight` an added share of the ball's.
+    """
+
+    def derivative(x: Sequence[float], u: float) -> Sequence[float]:
+        place, speed, volts = x
+        lift = (volts / hover * gap / max(place, gap / 5)) ** 2
+        stops = end_stops(place, speed, gap / 3, gap * 4 / 3, 1200)
+        return speed, 9810 * (1 + weight - lift) + stops, (u - volts) / coil
+
+    return Plant(derivative, (gap * 4 / 3, 0.0, 0.0), step=1 / 3000, noise=noise, rig="maglev")
+
+
+def belt_drive(
+    resonance: float = 9,
+    ratio: float = 2,
+    gain: float = 15,
+    friction: float = 0.3,
+    load: float = 0,
+    at_motor: float = 0,
+) -> Plant:
+    """A motor turns a load through a belt that rings at `resonance` Hz. Angles are in radians.
+
+    The load has `ratio` times the motor's inertia, and a volt speeds both up by `gain` rad/s2.
+    `friction` and `load` are torques, as volts. The encoder is on the load unless `at_motor` is 1.
+    """
+    motor, wheel = 1 / gain / (1 + ratio), ratio / gain / (1 + ratio)
+    rate = 2 * pi * resonance
+    stiffness = rate**2 * motor * wheel / (motor + wheel)
+
+    def derivative(x: Sequence[float], u: float) -> Sequence[float]:
+        angle, speed, motor_angle, motor_speed = x
+        belt = stiffness * (motor_angle - angle + 0.06 / rate * (motor_speed - speed))
+        torque = u - 0.1 * motor_speed - friction * tanh(motor_speed / 0.15)
+        return speed, (belt - 0.03 * speed - load) / wheel, motor_speed, (torque - belt) / motor
+
+    output = itemgetter(2 if at_motor else 0)
+    return Plant(derivative, (0.0,) * 4, output, step=min(0.00125, 0.2 / rate), rig="belt")
+
+
+def end_stops(place: float, speed: float, low: float, high: float, rate: float) -> float:
+    """The acceleration from a damped spring of `rate` rad/s beyond each end."""
+    beyond = place - min(high, max(low, place))
+    return -rate * (rate * beyond + 1.5 * speed) if beyond else 0.0
 
 
 PLANTS: dict[str, Callable[..., Plant]] = {

@@ -66,19 +66,19 @@ class Transfer:
 
     def step(self, ticks: int, stride: int = 1) -> Floats:
         """Every `stride`th value of the step response, leaving out the lag."""
-        n, rate = self.order, abs(self.denominator[0]) ** (1 / self.order)
+        n, rate = self.order, max(abs(self.denominator[0]) ** (1 / self.order), 1 / ticks)
         scale = rate ** np.arange(n + 1)
         # The state is the input and its filtered differences, each scaled to be near one.
         move = np.eye(n + 1)
         move[: n - 1, 1:n] += rate * np.eye(n - 1)
-        top = np.append(-np.array(self.denominator[:n]) * scale[:n], self.denominator[0])
+        top = np.append(-np.array(self.denominator[:n]) * scale[:n], scale[n])
         move[n - 1] += top / scale[n - 1]
         above = self.padded
         reading = np.append(above[:n] * scale[:n], 0) + above[n] * top
         move, states = np.linalg.matrix_power(move, stride), np.eye(n + 1)[:, n:]
         while states.shape[1] < ticks / stride:
             states, move = np.hstack([states, move @ states]), move @ move
-        response: Floats = reading @ states[:, : -(-ticks // stride)] / self.denominator[0]
+        response: Floats = reading @ states[:, : -(-ticks // stride)] / scale[n]
         return response
 
 

@@ -1,51 +1,68 @@
-"""A rig's limits, as steps of a program. Each ends the run by taking a signal out of its range."""
+"""Guards that need no model, as steps of a program: a rig's limits, and a drive without response.
+
+Each ends the run by taking a signal out of its range. docs/safety.md describes them.
+"""
 
 from typing import Any
 
 from plantfit.blocks.affine import Expression, Signal
-from plantfit.blocks.program import Program
-from plantfit.models.tree import Split
+from plantfit.blocks.excitations import Excitation
+from plantfit.blocks.program import Program, switch
 from plantfit.rigs.rig import Rig
 from plantfit.units import seconds
 from plantfit_wire import faults
 
 _FULL = 0.9  # Share of the drive at which a level must rise
 _MOVING = 0.5  # Share of the drive at which a shaft must turn
+_SMALL = 0.1  # Share of the drive whose effect may go unseen
 _RESPONSE_SECONDS = {"heater": 60.0, "motor": 1.0}
+_HOLDS = 10  # Of a test signal, at full swing, that a plant may leave unanswered
+_LEAST_HOLD = 10  # Ticks
+_WINDOWS = 6  # In a response time, over each of which a heater's rise is taken
 
 
 class Guards:
-    """The signals in `kept` carry over to the next table in a swap."""
+    """`drive` must still hold the last tick's value."""
 
-    def __init__(self, program: Program, rig: Rig, reading: Signal) -> None:
-        self._program, self._rig, self._reading = program, rig, reading
-        self.kept: list[Signal] = []
+    def __init__(self, program: Program, rig: Rig, reading: Signal, drive: Signal) -> None:
+        self._program, self._rig, self._reading, self._drive = program, rig, reading, drive
         self._first: dict[Signal, Expression] = {}
+        kind = "heater" if rig.is_heater else "other" if rig.motion == "level" else "motor"
+        time = rig.limits.response_time or _RESPONSE_SECONDS.get(kind)
+        self._response_time = None if time is None else max(seconds(time), 3 * program.period)
+        self._grain = rig.resolution(program.period)
+        usual = 1.0 if rig.is_heater else self._grain * (20 if rig.motion == "level" else 2.5)
+        self._change = rig.limits.response_change or usual
+        self._full = max(abs(end - rig.drive.safe_value) for end in rig.drive.limits)
 
-    def _state(self, name: str, low: float, high: float, fault: int = 0) -> Signal:
-        self.kept.append(self._program.signal(name, low, high, fault=fault))
-        return self.kept[-1]
+    def add(self, modelled: bool, signal: Excitation | None) -> None:
+        """A `modelled` table brings better guards of its own. `signal` drives an open loop."""
+        program, rig, limits = self._program, self._rig, self._rig.limits
+        if (limits.min, limits.max) != (None, None):
+            program.let("allowed", self._reading, rig.allowed(program.period), faults.LIMIT)
+        start = len(program.steps)
+        self._limit_speed()
+        if self._response_time and (limits.response_time or not modelled):
+            self._require_response(self._response_time)
+        if self._response_time and rig.is_heater and not modelled:
+            self._forbid_dead_stop(self._response_time)
+        if signal:
+            self._require_following(signal)
+        if self._first:
+            program.at_start(self._first)
+            program.steps.insert(start, program.steps.pop())
 
     def _memory(self, name: str) -> Signal:
         """A signal that starts at the first reading."""
-        signal = self._state(name, self._reading.low, self._reading.high)
+        signal = self._program.signal(name, self._reading.low, self._reading.high)
         self._first[signal] = self._reading
         return signal
 
-    def add(self, drive: Signal, open_loop: bool) -> None:
-        """`drive` must still hold the last tick's value."""
-        program, limits = self._program, self._rig.limits
-        if (limits.min, limits.max) != (None, None):
-            program.let("allowed", self._reading, self._rig.allowed(program.period), faults.LIMIT)
-        start = len(program.steps)
-        self._add_speed_limit()
-        self._add_response(drive, open_loop)
-        if self._first:
-            started = self._state("started", 0, 1)
-            program.set(Split(started, 0.5, 0.0, {**self._first, started: 1.0}, {}))
-            program.steps.insert(start, program.steps.pop())
+    def _beyond(self, moved: Expression, still: Any, otherwise: Any) -> Any:
+        inner = switch(moved, -self._change, otherwise, still)
+        return switch(moved, self._change, inner, otherwise)
 
-    def _add_speed_limit(self) -> None:
+    def _limit_speed(self) -> None:
         program, reading, most = self._program, self._reading, self._rig.limits.max_speed
         if most is None:
             return
@@ -53,7 +70,7 @@ class Guards:
             program.let("speed", reading, (-most, most), faults.SPEED)
             return
         # Filtered no more than it takes to keep the sensor's steps under a tenth of the limit.
-        grain = self._rig.resolution(program.period) * (8 if self._rig.motion == "level" else 1)
+        grain = self._grain * (8 if self._rig.motion == "level" else 1)
         share = min(1.0, 0.1 * most * program.period / grain)
         lag = self._memory("lagging reading")
         program.let(
@@ -61,50 +78,84 @@ class Guards:
         )
         program.set({lag: lag + share * (reading - lag)})
 
-    def _add_response(self, drive: Signal, open_loop: bool) -> None:
-        rig, program, reading = self._rig, self._program, self._reading
-        kind = "heater" if rig.is_heater else "other" if rig.motion == "level" else "motor"
-        allowed = rig.limits.response_time or _RESPONSE_SECONDS.get(kind)
-        if allowed is None:
-            return
-        grains = {"speed": 0.5, "position": 2.5, "level": 20}[rig.motion]
-        usual = 1.0 if rig.is_heater else grains * rig.resolution(program.period)
-        change = rig.limits.response_change or usual
-        limit = max(seconds(allowed), 3 * program.period)
-        waited = self._state("time without response", 0, limit, faults.NO_RESPONSE)
-        waiting = {waited: waited + program.period}
-        anchor = 0.0 if rig.motion == "speed" else self._memory("anchor")
-        afresh = {waited: 0.0} | ({anchor: reading} if isinstance(anchor, Signal) else {})
-        moved, rest = reading - anchor, rig.drive.safe_value
-        low, high = rig.drive.limits
-        up: Any
-        down: Any
+    def _require_response(self, limit: float) -> None:
+        """A large drive must raise a level, or turn a shaft, in time."""
+        rig, program, reading, change = self._rig, self._program, self._reading, self._change
+        waited = program.signal("time without response", 0, limit, fault=faults.NO_RESPONSE)
+        waiting: dict[Signal, Expression] = {waited: waited + program.period}
+        moved: Expression
+        if rig.motion == "speed" and rig.limits.response_change:
+            moved, afresh = reading, {waited: 0.0}
+        elif rig.motion == "speed":
+            # Counts add up, so an encoder that only toggles is seen to stand still.
+            moved = program.signal("counts", -2 * change, 2 * change)
+            waiting[moved], afresh = moved + reading, {waited: 0.0, moved: 0.0}
+        else:
+            anchor = self._memory("anchor")
+            moved, afresh = reading - anchor, {waited: 0.0, anchor: reading}  # type: ignore[dict-item]
+        up = down = self._beyond(moved, waiting, afresh)
+        share, idle = _MOVING, {waited: 0.0}
         if rig.motion == "level":
             # The anchor stays while the drive is full, so a sensor that falls off is caught too.
-            up = Split(moved, change, 0.0, waiting, {waited: 0.0})
-            down = Split(moved, -change, 0.0, {waited: 0.0}, waiting)
-        else:
-            up = down = Split(
-                moved, change, 0.0, Split(moved, -change, 0.0, afresh, waiting), afresh
-            )
-        share, idle = (_FULL, afresh) if rig.motion == "level" else (_MOVING, {waited: 0.0})
+            up = switch(moved, change, waiting, {waited: 0.0})
+            down = switch(moved, -change, {waited: 0.0}, waiting)
+            share, idle = _FULL, afresh
+        (low, high), rest = rig.drive.limits, rig.drive.safe_value
         tree: Any = idle
         if low < rest:
-            tree = Split(drive, rest + share * (low - rest), 0.0, down, tree)
+            tree = switch(self._drive, rest + share * (low - rest), down, tree)
         if high > rest:
-            tree = Split(drive, rest + share * (high - rest), 0.0, tree, up)
+            tree = switch(self._drive, rest + share * (high - rest), tree, up)
         program.set(tree)
-        if open_loop and rig.is_heater:
-            self._add_first_response(drive, change, limit)
 
-    def _add_first_response(self, drive: Signal, change: float, limit: float) -> None:
-        """An experiment may never reach full drive, so count the energy put in until a response."""
-        program, drives = self._program, self._rig.drive
-        spent = self._state("energy without response", -limit, limit, faults.NO_RESPONSE)
-        first, seen = self._memory("first reading"), self._state("response seen", 0, 1)
-        share = (drive - drives.safe_value) / max(
-            abs(end - drives.safe_value) for end in drives.limits
+    def _forbid_dead_stop(self, limit: float) -> None:
+        """A heater's rise fades while its power holds. One that stops dead is a failed sensor."""
+        program, reading, drive = self._program, self._reading, self._drive
+        window, outputs = max(limit / _WINDOWS, program.period), reading.high - reading.low
+        clock, anchor = program.signal("clock", 0, 2 * window), self._memory("window's start")
+        expected = program.signal("expected rise", 0, outputs)
+        peak = program.signal("recent peak drive", drive.low, drive.high, drive.low)
+        stopped = program.signal("stopped dead", 0, 1, fault=faults.NO_RESPONSE)
+        rise, anew = reading - anchor, {clock: 0.0, anchor: reading}
+        rows = {expected: expected / 3, **anew}, {expected: rise, **anew}
+        judged: Any = switch(rise - expected / 3, 0.0, *rows)
+        judged = switch(rise - expected / 6, -self._change / 4, {stopped: 2.0}, judged)
+        judged = switch(expected, self._change / 2, {expected: rise, **anew}, judged)
+        holding = switch(
+            clock, window - program.period / 2, {clock: clock + program.period}, judged
         )
-        moved, done = self._reading - first, {seen: 1.0}
-        below = Split(moved, -change, 0.0, done, {spent: spent + share * program.period})
-        program.set(Split(seen, 0.5, 0.0, Split(moved, change, 0.0, below, done), {}))
+        # With the power off, rising or lately cut, the rise may end as soon as it likes.
+        slack, relaxed = self._full / 100, {expected: 0.0, **anew}
+        holding = switch(
+            drive - peak, slack / 10, switch(drive - peak, -slack, relaxed, holding), relaxed
+        )
+        program.set(
+            switch(drive, self._rig.drive.safe_value + _SMALL * self._full, relaxed, holding)
+        )
+        fading = {peak: peak + (drive - peak) * (program.period / limit)}
+        program.set(switch(drive - peak, 0.0, fading, {peak: drive}))
+
+    def _require_following(self, signal: Excitation) -> None:
+        """In open loop, sum the drive's distance from where it was when the reading last moved.
+
+        Only a heater must answer from the start: others may have a dead band or a stop to leave.
+        """
+        program, drives, period = self._program, self._rig.drive, self._program.period
+        heater, hold = self._rig.is_heater, max(signal.hold, _LEAST_HOLD) * period
+        limit, swing, small = self._response_time or 0.0, self._full, _SMALL / 2
+        if not heater:  # Nothing is known of its pace but that the signal should suit it.
+            limit = max(limit, _HOLDS * hold, signal.samples * period / _HOLDS)
+            swing, small = max((signal.span[1] - signal.span[0]) / 2, swing / 5), 3 * _SMALL
+        spent = program.signal("drive without response", 0, 2 * limit)
+        ends = min(drives.limits[0], drives.safe_value), max(drives.limits[1], drives.safe_value)
+        slow, then = (program.signal(name, *ends, drives.safe_value) for name in ("slow", "then"))
+        anchor, seen = self._memory("last moved"), program.signal("response seen", 0, 1)
+        program.set({slow: slow + (self._drive - slow) * (period / hold)})
+        apart = (slow - then) / swing
+        up, down = ({spent: spent + (apart * sign - small) * period} for sign in (1, -1))
+        energy = (self._drive - drives.safe_value) / self._full
+        at_first = {spent: spent + energy * period} if heater else {}
+        still = switch(seen, 0.5, at_first, switch(apart, 0.0, down, up))
+        moved = {spent: 0.0, anchor: self._reading, then: slow, seen: 1.0}
+        program.set(self._beyond(self._reading - anchor, still, moved))
+        program.let("unanswered", spent, (0, limit), faults.NO_RESPONSE)

@@ -1,9 +1,8 @@
 """Whatever can run on a board, as a table that has been checked against its floats."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
-
-import numpy as np
 
 from plantfit.blocks.program import Program
 from plantfit.control.controller import Controller
@@ -12,12 +11,12 @@ from plantfit.errors import TableError
 from plantfit.models.model import Model
 from plantfit.storage import PathLike
 from plantfit.tables.compiler import compile_program
+from plantfit.tables.fixed_point import LoopCheck, PortCheck
 from plantfit.tables.model_tables import compile_model, labels
 from plantfit.tables.table import Table, load_table
 from plantfit_wire import layout
 
 Compilable: TypeAlias = Table | Controller | Model | Program | PathLike
-_STEP_TOLERANCE = 0.005  # Of the checked step
 
 
 def compile_table(source: Compilable) -> Table:
@@ -28,7 +27,7 @@ def compile_table(source: Compilable) -> Table:
     if isinstance(source, Model):
         return compile_model(source)
     if isinstance(source, Program):
-        return compile_program(source, "controller" if "setpoint" in source.ports else "tracking")
+        return _compile_program(source)
     return _compile_controller(source)
 
 
@@ -42,22 +41,36 @@ def loaded(source: Compilable) -> Table | Controller | Model | Program:
 
 
 def _compile_controller(controller: Controller) -> Table:
-    exact, step = controller.simulate_step(), controller.predicted
-    asked, program = controller.specification, controller.program()
+    asked, law = controller.specification, controller.program()
     design = {
         "settling": asked.settling,
         "overshoot": asked.overshoot,
         "reach": controller.extent.reach,
+        "limits": asked.limits,
     }
-    for precise in (False, True):
-        table = compile_program(
-            program, "controller", precise, design=design, **labels(controller.model)
-        )
-        fixed = controller.simulate_step(table.start())
-        error = np.abs(fixed.y - exact.y).max() / abs(step.target - step.start)
-        if error <= (_STEP_TOLERANCE if precise else _STEP_TOLERANCE / 2):
-            return table
+    check = LoopCheck(controller)
+    precise = _needs_precision(lambda precise: check.error(compile_program(law, precise=precise)))
+    table = compile_program(
+        law.with_guards(), "controller", precise, design=design, **labels(controller.model)
+    )
+    check.run(table.start())  # Its guards must let a sound plant be.
+    return table
+
+
+def _compile_program(program: Program) -> Table:
+    kind = "controller" if "setpoint" in program.ports else "tracking"
+    check = PortCheck(program)
+    precise = _needs_precision(lambda precise: check.error(compile_program(program, kind, precise)))
+    return compile_program(program.with_guards(), kind, precise)
+
+
+def _needs_precision(error_with: Callable[[bool], float]) -> bool:
+    """Second terms cost time, so they are spent only where the first come near the limit."""
+    if error_with(False) <= 0.5:
+        return False
+    if (error := error_with(True)) <= 1:
+        return True
     raise TableError(
-        f"In fixed point the controller's step is off by {error:.2%}, and {_STEP_TOLERANCE:.1%} is "
-        "allowed. Narrow --setpoints, fit a lower order, or sample less often."
+        f"In fixed point the table errs by {error:.2g} times what is allowed. Narrow --setpoints, "
+        "fit a lower order, or sample less often."
     )

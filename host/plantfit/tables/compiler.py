@@ -44,6 +44,7 @@ def compile_program(
         "step_s": round(cost.CALL + cost.seconds(operations) * (1.6 if precise else 1), 8),
         "ports": slots,
         "signals": len(assembler.words),
+        **program.notes,
         **description,
     }
     return Table.assemble(assembler.words, ((), body, ()), described)

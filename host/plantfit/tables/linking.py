@@ -91,7 +91,6 @@ class _Around:
         lowest = 0 if rig.motion == "level" else -(1 << rig.raw_bits - 1)
         self._raw = Signal("raw", lowest, lowest + (1 << rig.raw_bits) - 1)
         self._reading = Signal("reading", *rig.sensor_range(period), fault=faults.SENSOR)
-        self._guards = Guards(self._program, rig, self._reading)
         # The level plus a half, which the tick's shift then rounds
         top, safe = parts.TOP + rig.drive.zero_level, rig.drive.level(rig.drive.safe_value)
         self._level = Signal("level", 0, top + 0.5, safe + 0.5)
@@ -110,7 +109,10 @@ class _Around:
     def sensing(self, plan: Plan) -> list[Operation]:
         program, ports = self._program, self._ports
         program.set(_sensor_rows(self._rig, self._raw, self._reading, program.period))
-        self._guards.add(ports["drive"], open_loop=self._table.kind != "controller")
+        Guards(program, self._rig, self._reading, ports["drive"]).add(
+            modelled=self._table.description.get("guarded", False),
+            signal=plan.dither if self._table.kind != "controller" else None,
+        )
         program.set({ports["measured"]: self._reading})
         if plan.profile:
             plan.profile.add_to(program, ports["setpoint"])
@@ -138,8 +140,6 @@ class _Around:
         assembler.slots.pin(
             self._level, Slot(layout.LEVEL, 0.0, step, int(self._level.high / step))
         )
-        for place, signal in enumerate(self._guards.kept, layout.LEVEL + 1):
-            assembler.slots.pin(signal, Slot.of(signal, place))
         return assembler
 
 
