@@ -82,7 +82,7 @@ def test_ctrl_c_gets_past_a_watchdog_that_cannot_be_stopped(stored):
 def test_a_controller_for_another_rig_does_not_start(stored):
     board, emulator = stored
     plantfit.stop(board)
-    plantfit.connect(board, varied("rc", limits={"max": 1})).rig()
+    plantfit.connect(board, varied("rc", limits={"max": 1})).store_rig()
     emulator.power_cycle()
     status = board.status()
     assert not status.running and "another rig" in status.problem

@@ -1,5 +1,6 @@
 """What the commands that reach a board share."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import click
 from plantfit.cli.common import FILE
 
 if TYPE_CHECKING:
-    from plantfit.device.board import Status
+    from plantfit.device.board import Board, Status
     from plantfit.records.record import Record
     from plantfit.workflow.session import Watch
 
@@ -21,9 +22,38 @@ port_option = click.option(
     envvar="PLANTFIT_PORT",
     help="A device, a pyserial URL or emulator:PLANT. Default: the one board plugged in.",
 )
-rig_option = click.option(
-    "--rig", type=FILE, help="The rig file. Default: rig.toml, or else the board's own copy."
-)
+
+
+def rig_option(function: Any) -> Any:
+    rig = click.option(
+        "--rig", type=FILE, help="The rig file. Default: rig.toml, or else the board's own copy."
+    )
+    rewire = click.option(
+        "--rewire",
+        is_flag=True,
+        expose_value=False,
+        callback=lambda context, _, given: context.meta.update(rewire=given),
+        help="Agree to a rig with other pins or another safe output than the board has.",
+    )
+    return rig(rewire(function))
+
+
+@contextmanager
+def connected(port: str | None, rig: Path | None, speed: float = 0) -> "Iterator[Board]":
+    """Someone at a terminal is asked about a rig that rewires the board."""
+    import plantfit
+
+    with plantfit.connect(port, rig, speed, click.get_current_context().meta["rewire"]) as board:
+        if not board.may_rewire and sys.stdin.isatty() and (changes := board.rewiring()):
+            board.may_rewire = agreed(f"{changes} Is the board wired that way now?")
+        yield board
+
+
+def agreed(question: str) -> bool:
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:
+        return False
 
 
 class Listed(click.ParamType):  # type: ignore[type-arg]

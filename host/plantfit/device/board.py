@@ -23,13 +23,17 @@ _ECHO = bytes([messages.HELLO, messages.HELLO_TAG])
 _START_SERVER = b"\x03\r\x03\x02import plantfit_board.server as _s; _s.main()\r"
 
 EXPLANATIONS = {
-    "sensor": "The reading left the sensor's valid range. Look for an open or shorted sensor.",
+    "sensor": "The reading left the sensor's valid range, or jumped as no plant could. Look for an "
+    "open or shorted sensor.",
     "limit": "The reading passed a limit of the rig or of the controller. Use less drive, or a "
     "nearer setpoint.",
     "speed": "The plant moved faster than limits.max_speed. Use less drive.",
-    "no_response": "The plant did not respond to the drive. Check its supply, and that the sensor "
-    "is attached and nothing is jammed; for a slow plant raise limits.response_time.",
-    "model_mismatch": "The plant strayed from its model. Look for a jam or a loose sensor.",
+    "no_response": "The reading did not answer the drive. Look for a frozen or loose sensor, a "
+    "lost supply or a jam; for an experiment on a slow plant raise limits.response_time.",
+    "model_mismatch": "The plant strayed from its model. Look for a loose sensor, a dead or "
+    "reversed drive, or a load too heavy to hold; if the plant has changed, tune it again.",
+    "ringing": "The drive kept swinging with no new setpoint. The plant is not as its model has "
+    "it: tune it again, or design for a longer settling time.",
     "overrun": "A tick came too late. Use a longer period or a smaller model.",
     "host_silent": "The host fell silent during the run. Check the cable and the host's load.",
     "exception": "The firmware or a driver raised an exception. Check the rig's pins.",
@@ -62,6 +66,7 @@ class Board:
     def __init__(self, port: serial.SerialBase) -> None:
         self.link = Link(port)
         self.wanted_rig: Rig | None = None
+        self.may_rewire = False
         try:
             self.identity = self._greet()
         except BaseException:
@@ -136,11 +141,43 @@ class Board:
         return before
 
     def rig(self) -> Rig:
-        """The rig in use. One given on connecting is first stored on the board, if it differs."""
+        """The rig in use: the one given on connecting, or else the board's own."""
         self.wanted_rig = self.wanted_rig or self.stored_rig()
-        if self._report()["rig"] != self.wanted_rig.checksum:
-            self.upload(messages.STORE, self.wanted_rig.stored(), messages.RIG)
         return self.wanted_rig
+
+    def rewiring(self) -> str:
+        """What the user must agree to before that rig is stored, if anything."""
+        if not self.wanted_rig or self._report()["rig"] in (0, self.wanted_rig.checksum):
+            return ""
+        changes = self.wanted_rig.rewiring(self.stored_rig())
+        return f"This rig changes {', and '.join(changes)}." if changes else ""
+
+    def store_rig(self) -> None:
+        if not self.may_rewire and (changes := self.rewiring()):
+            raise RigError(
+                f"{changes} The board keeps the rig that it has. If it is really wired this way, "
+                "give --rewire, or rewire=True."
+            )
+        if self._report()["rig"] != self.rig().checksum:
+            self.upload(messages.STORE, self.rig().stored(), messages.RIG)
+
+    def send_table(self, action: int, content: bytes) -> None:
+        """Store or start a checked table, with its rig. A refusal leaves the board as it was."""
+        report, rig = self._report(), self.rig()
+        if report["rig"] == rig.checksum:
+            return self.upload(action, content)
+        if action == messages.START and report["fault"]:
+            name = faults.NAMES[report["fault"]]
+            raise BoardError(f"The fault '{name}' is latched; `plantfit stop` clears it.")
+        before = self.read(messages.RIG)
+        self.store_rig()
+        try:
+            self.upload(action, content)
+        except BoardError:
+            with suppress(BoardError):
+                if before:
+                    self.upload(messages.STORE, before, messages.RIG)
+            raise
 
     def stored_rig(self) -> Rig:
         content = self.read(messages.RIG)

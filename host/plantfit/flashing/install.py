@@ -59,6 +59,7 @@ def flash(
     rig: Rig | PathLike | None = None,
     image: PathLike | None = None,
     board: str | None = None,
+    rewire: bool = False,
     confirm: Callable[[str], bool] = lambda question: False,
     progress: Callable[[str], None] = lambda message: None,
 ) -> Flashed:
@@ -67,7 +68,8 @@ def flash(
     `port` is a device, a pyserial URL, a UF2 drive's folder or "dfu:SERIAL"; a lone board is found
     without it. MicroPython comes from the file `image`, or else is the official download for
     `board`, and is installed only if `confirm(question)` is true. The board stores `rig`, or else
-    rig.toml if there is one.
+    rig.toml if there is one; in place of one with other pins or another safe output, only with
+    `rewire`.
     Any running loop is stopped, and a stored controller waits for the next reset.
     """
     if port and port.startswith("emulator:"):
@@ -95,8 +97,8 @@ def flash(
     progress("Verifying")
     with Board(open_port(port)) as serving:  # Starts the firmware, and compares its version.
         if rig:
-            serving.wanted_rig = rig
-            serving.rig()
+            serving.wanted_rig, serving.may_rewire = rig, rewire
+            serving.store_rig()
     versions = found.release, installed, __version__
     return Flashed(port, found.machine, *versions, written, starts, usb_drive)
 

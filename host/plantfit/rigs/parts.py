@@ -170,6 +170,11 @@ class Drive(Section, frozen=True, kw_only=True, tag_field="kind"):
         return self.value(TOP) if self.zero_level else min(self.range[1], max(self.range[0], 0.0))
 
     @property
+    def safe_share(self) -> float:
+        """The safe output as the pins see it: a share of full, with a sign for a bridge."""
+        return (self.level(self.safe_value) - self.zero_level) / TOP
+
+    @property
     def rest(self) -> float:
         """The nearest to safe that a run may drive."""
         low, high = self.limits

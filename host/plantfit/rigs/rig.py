@@ -36,6 +36,8 @@ class Experiment(Section, frozen=True, kw_only=True):
     hold: Time | None = None
     duration: Time | None = None
     signal: str = "prbs"
+    range: parts.Pair | None = None
+    pid: tuple[Number, Number, Number] | None = None
 
 
 class Rig(Section, frozen=True, kw_only=True):
@@ -125,11 +127,33 @@ class Rig(Section, frozen=True, kw_only=True):
             # Travel limits mean something only if zero stays where it was at power-up.
             "zero_at_start": self.limits.min is None and self.limits.max is None,
         }
-        return json.dumps({"rig": msgspec.to_builtins(self), "board": board}).encode()
+        rig = msgspec.to_builtins(self)
+        # Unset, these leave the checksum that a stored table is tied to as it was without them.
+        for key in ("range", "pid"):
+            if rig["experiment"][key] is None:
+                del rig["experiment"][key]
+        return json.dumps({"rig": rig, "board": board}).encode()
+
+    def rewiring(self, before: "Rig") -> list[str]:
+        """How this rig would treat a board's pins otherwise than `before` does."""
+        changes = []
+        for side in ("sensor", "drive"):
+            old, new = (_wiring(getattr(rig, side).driver()) for rig in (before, self))
+            if old != new:
+                changes.append(f"the {side} from {old} to {new}")
+        old_share, share = (rig.drive.safe_share for rig in (before, self))
+        if abs(share - old_share) > 1e-4:
+            changes.append(f"the safe output from {old_share:.0%} to {share:.0%} of full drive")
+        return changes
 
     @property
     def checksum(self) -> int:
         return crc32(self.stored())
+
+
+def _wiring(driver: dict[str, Any]) -> str:
+    pins = ", ".join(str(value) for key, value in driver.items() if "pin" in key)
+    return f"{'inverted ' * driver.get('invert', False)}{driver['kind']} on pin {pins}"
 
 
 def find_rig(rig: Rig | PathLike | None) -> Rig | None:

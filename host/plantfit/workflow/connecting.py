@@ -20,14 +20,19 @@ RigLike: TypeAlias = Rig | PathLike | None
 _EMULATOR = "emulator:"
 
 
-def connect(port: Where = None, rig: RigLike = None, speed: float = 0) -> Board:
+def connect(
+    port: Where = None, rig: RigLike = None, speed: float = 0, rewire: bool = False
+) -> Board:
     """Open a device, a pyserial URL, "emulator:PLANT" or a `Plant`; by default, the lone board.
 
     The rig is `rig`, or else rig.toml (unless `port` is already open), or else the board's own.
+    It is stored with the first job that passes its checks: if it has other pins or another safe
+    output than the board's own, only with `rewire`.
     `speed` paces an emulated board: 1 is real time, and 0 is as quick as can be.
     """
     if isinstance(port, Board):
         port.wanted_rig = port.wanted_rig if rig is None else find_rig(rig)
+        port.may_rewire |= rewire
         return port
     chosen = None if rig is None and isinstance(port, serial.SerialBase) else find_rig(rig)
     if port is None or (isinstance(port, str) and not port.startswith(_EMULATOR)):
@@ -38,7 +43,7 @@ def connect(port: Where = None, rig: RigLike = None, speed: float = 0) -> Board:
         plant = port.removeprefix(_EMULATOR) if isinstance(port, str) else port
         port = emulate(plant, chosen, keep=True, speed=speed)
     board = Board(port)
-    board.wanted_rig = chosen
+    board.wanted_rig, board.may_rewire = chosen, rewire
     return board
 
 

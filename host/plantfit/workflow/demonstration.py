@@ -17,6 +17,7 @@ from plantfit.storage import PathLike, unused
 from plantfit.workflow.connecting import connect
 from plantfit.workflow.pipeline import Files, identify_and_design, trial_steps
 from plantfit.workflow.running import run
+from plantfit.workflow.transfers import upload
 
 # The reference task: a critically damped reference of 18 rad/s, and a triple pole at 20 rad/s.
 REFERENCE_DESIGN: dict[str, Any] = {"reference": ([324], [1, 36, 324]), "feedback": 20}
@@ -53,6 +54,7 @@ def demo(
             board, files, {}, REFERENCE_DESIGN if is_arm else {}, progress
         )
         steps = REFERENCE_STEPS if is_arm else trial_steps(controller, recorded, returns=True)
+        upload(board, files.made["table"])
         progress("Closing the loop on the board ...")
         # Both controllers meet the plant as it was at power-up.
         port.emulator.wiring.motion.restart()

@@ -14,7 +14,6 @@ from plantfit.tables.checked import compile_table
 from plantfit.workflow.designing import design
 from plantfit.workflow.recording import record
 from plantfit.workflow.running import SETTLING_TIMES_A_STEP
-from plantfit.workflow.transfers import upload
 
 Progress = Callable[[str], None]
 _FIT_SHARE = 0.35  # Of the period, for the model; the rest is for control, guards and streaming.
@@ -43,7 +42,7 @@ def identify_and_design(
     specification: dict[str, Any],
     progress: Progress,
 ) -> tuple[Record, Controller]:
-    """Record, fit, design and upload."""
+    """Record, fit and design. Nothing is stored on the board."""
     progress("Recording ...")
     recorded = record(board, out=files.path("record", "record.csv"), **signal)
     progress("Fitting ...")
@@ -52,9 +51,7 @@ def identify_and_design(
     progress("Designing ...")
     controller = design(model, **specification)
     controller.save(files.path("controller", "controller.json"))
-    table = compile_table(controller)
-    table.save(files.path("table", "controller.table"))
-    upload(board, table)
+    compile_table(controller).save(files.path("table", "controller.table"))
     return recorded, controller
 
 

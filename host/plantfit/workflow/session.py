@@ -12,6 +12,7 @@ import numpy as np
 from plantfit.arrays import Floats
 from plantfit.device.board import EXPLANATIONS, Board
 from plantfit.device.capacity import require_time
+from plantfit.device.pins import require_usable_pins
 from plantfit.device.stream import Stream
 from plantfit.errors import BoardError, RigError
 from plantfit.records.record import Channel, Record
@@ -48,6 +49,7 @@ class Interrupted(KeyboardInterrupt):
 def prepared(board: Board, table: Table, plan: Plan) -> Table:
     """A table linked to the board's rig, if the board can hold its period."""
     rig = board.rig()
+    require_usable_pins(board.identity["machine"], rig)
     linked = link(table, rig, plan)
     require_time(board.identity, rig, linked)
     return linked
@@ -57,7 +59,7 @@ def start(board: Board, table: Table, plan: Plan) -> Table:
     """Returns the linked table."""
     linked = prepared(board, table, plan)
     board.link.unasked.clear()
-    board.upload(messages.START, linked.content)
+    board.send_table(messages.START, linked.content)
     return linked
 
 
@@ -191,6 +193,7 @@ def record_info(rig: Rig, kind: str, period: float) -> dict[str, Any]:
         "closed_loop": kind == "controller",
         "input_limits": list(rig.drive.limits),
         "sensor_limits": list(rig.sensor_range(period)),
+        "output_limits": list(rig.allowed(period)),
         "resolution": rig.resolution(period),
         "motion": rig.motion,
         "rest_input": rig.drive.safe_value,

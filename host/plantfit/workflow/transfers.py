@@ -31,7 +31,7 @@ def upload(
         raise RigError("A standalone controller needs a setpoint to hold: give --setpoint.")
     with opened(board, rig) as reached:
         linked = prepared(reached, table, Plan(setpoint=setpoint, standalone=standalone))
-        reached.upload(messages.STORE, linked.content)
+        reached.send_table(messages.STORE, linked.content)
         return linked
 
 

@@ -16,6 +16,7 @@ from plantfit.workflow.pipeline import Files, Progress, identify_and_design, tri
 from plantfit.workflow.planning import plan_recording
 from plantfit.workflow.running import run
 from plantfit.workflow.session import Watch
+from plantfit.workflow.transfers import upload
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ def tune(
         progress("Trying a step on the plant ...")
         steps = trial_steps(controller, recorded, returns=False)
         trial = run(reached, controller, out=files.path("run", "run.csv"), watch=watch, **steps)
+        verdict = judge(trial)
+        if verdict.passed:
+            upload(reached, files.made["table"])
     write_report([recorded, controller, trial], files.path("report", "report.html"))
-    verdict = judge(trial)
     return Tuning(checkup, controller, trial, verdict, verdict.passed, files.made)

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from plantfit.cli.boards import Listed, port_option, rig_option, to_the_end
+from plantfit.cli.boards import Listed, connected, port_option, rig_option, to_the_end
 from plantfit.cli.common import FILE, FREQUENCY, TIME, Outcome, command, say
 from plantfit.storage import unused
 
@@ -44,7 +44,7 @@ def record(
 
     path = out or unused("record.csv")
     values = read_values(sequence) if sequence else None
-    with plantfit.connect(port, rig) as board:
+    with connected(port, rig) as board:
         if auto:
             say("Probing the plant ...")
             plan = plantfit.plan_recording(board, **signal)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from plantfit.cli.boards import Listed, port_option, rig_option, to_the_end
+from plantfit.cli.boards import Listed, connected, port_option, rig_option, to_the_end
 from plantfit.cli.common import FILE, TIME, Outcome, command
 from plantfit.errors import PlantfitError
 from plantfit.storage import unused
@@ -45,7 +45,8 @@ def run(file: Path | None, port: str | None, rig: Path | None, **given: Any) -> 
     )
     course = {"duration": given["duration"], "setpoint": setpoint, "every": given["every"]}
     if given["detach"]:
-        plantfit.launch(port, file, as_plant=given["as_plant"], rig=rig, **course)
+        with connected(port, rig) as board:
+            plantfit.launch(board, file, as_plant=given["as_plant"], **course)
         return Outcome({"running": True}, "The board runs alone now. `plantfit stop` ends that.")
     job = plantfit.run
     if given["track"]:
@@ -53,7 +54,7 @@ def run(file: Path | None, port: str | None, rig: Path | None, **given: Any) -> 
     elif given["as_plant"]:
         job, course = plantfit.run_model, {"duration": given["duration"]}
     open_ended = not any(given[key] for key in ("duration", "steps", "profile", "track"))
-    with plantfit.connect(port, rig, speed=open_ended) as board:
+    with connected(port, rig, speed=open_ended) as board:
         ending = to_the_end(
             lambda watch: job(board, file, out=path, watch=with_typing(watch), **course)
         )

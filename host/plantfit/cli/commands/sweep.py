@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from plantfit.cli.boards import Listed, port_option, rig_option, watching
+from plantfit.cli.boards import Listed, connected, port_option, rig_option, watching
 from plantfit.cli.common import FILE, FREQUENCY, TIME, Outcome, command
 from plantfit.errors import PlantfitError
 from plantfit.storage import unused
@@ -34,7 +34,7 @@ def sweep(
     if bool(given["periods"]) == bool(given["frequencies"]):
         raise PlantfitError("Give either --periods, such as 0.1s,0.5s,1s, or --frequencies.")
     known = plantfit.load(model) if model else None
-    with plantfit.connect(port, rig) as board, watching() as watch:
+    with connected(port, rig) as board, watching() as watch:
         data, lines, figure = (_periods if given["periods"] else _sines)(board, watch, known, given)
     path = out or unused("sweep.png")
     save_figure(figure, path)

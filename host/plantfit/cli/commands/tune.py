@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from plantfit.cli.boards import port_option, rig_option, watching
+from plantfit.cli.boards import agreed, connected, port_option, rig_option, watching
 from plantfit.cli.common import FOLDER, TIME, Outcome, command, say
 from plantfit.errors import PlantfitError
 
@@ -28,13 +28,13 @@ def tune(
     """Check, record, fit, design, upload and try a step, keeping every file."""
     import plantfit
 
-    with plantfit.connect(port, rig) as board:
-        drive = (board.wanted_rig or board.stored_rig()).drive
+    with connected(port, rig) as board:
+        drive = board.rig().drive
         question = (
             f"This drives the plant on {board.link.port.name} with {drive.name} between "
             f"{drive.limits[0]:g} and {drive.limits[1]:g} {drive.unit}. Is that safe now?"
         )
-        if not (yes or _agreed(question)):
+        if not (yes or agreed(question)):
             raise PlantfitError("Nothing was moved. Answer y, or give --yes, to go ahead.")
         with watching() as watch:
             result = plantfit.tune(board, out, progress=say, watch=watch, **options)
@@ -47,14 +47,7 @@ def tune(
     }
     ending = "The controller is on the board: `plantfit run --setpoint VALUE` starts it."
     if not result.verified:
-        ending = "The step did not go as designed. Ask for a longer --settling, or record more."
+        ending = "The trial did not pass, so the board keeps what it had."
     ending += f" See {result.files['report']}."
     text = f"{model}\n\n{result.controller}\n\n{result.verdict}\n\n{ending}"
     return Outcome(data, text, failed=not result.verified)
-
-
-def _agreed(question: str) -> bool:
-    try:
-        return click.confirm(question, err=True)
-    except click.Abort:
-        return False

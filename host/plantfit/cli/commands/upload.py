@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from plantfit.cli.boards import port_option, rig_option
+from plantfit.cli.boards import connected, port_option, rig_option
 from plantfit.cli.common import FILE, Outcome, command
 
 
@@ -18,7 +18,8 @@ def upload(
     """Store a table, a controller or a model in the board's flash. Nothing moves yet."""
     import plantfit
 
-    table = plantfit.upload(port, file, standalone=standalone, setpoint=setpoint, rig=rig)
+    with connected(port, rig) as board:
+        table = plantfit.upload(board, file, standalone=standalone, setpoint=setpoint)
     then = "It starts at the next power-up." if standalone else "`plantfit run` starts it."
     data = {
         "kind": table.kind,
