@@ -38,6 +38,7 @@ _HOMES = {
     "control.controller": ["Controller"],
     "control.files": ["load_controller"],
     "workflow.designing": ["design"],
+    "workflow.pid_design": ["design_pid"],
     "report.plots": ["plot"],
     "report.page": ["write_report"],
     "report.notebook": ["notebook_html"],
