@@ -5,6 +5,7 @@ from scipy import signal
 
 from plantfit.models.model import Model, Region
 from plantfit.models.tree import Split
+from plantfit.records.record import Channel
 
 
 def sampled(numerator, denominator, period, **options):
@@ -86,3 +87,23 @@ def tanks():
     )
     ranges = {"output_range": (0, 9), "state_range": [[0, 10], [0, 10]]}
     return Model(1.0, tree, [0.0, 1.0], input_range=(0, 3), **ranges)
+
+
+def two_heaters(bent=False):
+    """Two coupled blocks, a late second heater and a fan. Bent, they lose more heat when hot."""
+    A, B = np.array([[-0.03, 0.01], [0.01, -0.02]]), [[0.015, 0, -0.002], [0, 0.008, -0.001]]
+    tree = cool = Region(A, B, -A @ [22, 22])
+    if bent:
+        hot = Region(A - np.diag([0.02, 0]), B, cool.b + np.array([0.02 * 45, 0]))
+        tree = Split((1.0, 0.0, 0.0, 0.0, 0.0), 45.0, 4.0, cool, hot)
+    return Model(
+        1.0,
+        tree,
+        np.eye(2),
+        input_lag=(0, 4, 1),
+        input=[Channel("Q1", "%"), Channel("Q2", "%"), Channel("fan", "%", disturbance=True)],
+        output=[Channel("T1", "degC"), Channel("T2", "degC")],
+        input_range=(0, 100),
+        output_range=(15, 90),
+        state_range=[[15, 90]] * 2,
+    )

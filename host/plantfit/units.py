@@ -5,7 +5,15 @@ from typing import Any
 
 from plantfit.errors import PlantfitError
 
-_SECONDS = {"": 1.0, "s": 1.0, "ms": 1e-3, "us": 1e-6, "\u00b5s": 1e-6, "min": 60.0, "h": 3600.0}
+TIME_UNITS = {
+    1.0: "s sec secs second seconds",
+    1e-3: "ms msec millis millisecond milliseconds",
+    1e-6: "us \u00b5s \u03bcs usec micros microsecond microseconds",
+    1e-9: "ns nanos nanoseconds",
+    60.0: "min mins minute minutes",
+    3600.0: "h hr hour hours",
+}
+_SECONDS = {"": 1.0} | {name: size for size, names in TIME_UNITS.items() for name in names.split()}
 _HERTZ = {"hz": 1.0, "khz": 1e3}
 _QUANTITY = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\S*)\s*")
 
@@ -22,6 +30,17 @@ def hertz(value: str | float) -> float:
     return (
         1 / (number * _SECONDS[unit]) if unit and unit in _SECONDS else number * _HERTZ.get(unit, 1)
     )
+
+
+def words(name: str) -> list[str]:
+    """ "MotorPWM_2 (%)" is motor, pwm."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return re.findall(r"[^\W\d_]+", spaced.casefold())
+
+
+def time_unit_named(text: str) -> float | None:
+    """The seconds in the unit that a heading such as "time_ms" or "Time [s]" mentions."""
+    return next((_SECONDS[word] for word in words(text)[::-1] if word in _SECONDS), None)
 
 
 def time_text(time: float) -> str:

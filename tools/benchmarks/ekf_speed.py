@@ -23,7 +23,8 @@ START = np.array([0, 0, 0, -2, 400, 0.0])
 
 def ours(y: Floats, u: Floats) -> Floats:
     x, opens = START.copy(), np.arange(len(u)) == 0
-    kalman_pass(np.column_stack([y, np.zeros(len(y))]), u, opens, T, Q, R, P0, x)
+    measured = np.column_stack([y, np.zeros(len(y))])
+    kalman_pass(measured, u[:, None], opens, T, Q, R, P0, x, tuple(range(6)))
     return x
 
 

@@ -11,13 +11,16 @@ from plantfit.cli.common import TIME, Outcome
 if TYPE_CHECKING:
     from plantfit.records.record import Record
 
-Reader = Callable[..., "Record"]
+Reader = Callable[..., list["Record"]]
 
 _OPTIONS = {
     "input": click.option(
-        "--input", metavar="COLUMN", help="The input's name, or its number from 1."
+        "--input", metavar="COLUMNS", help="The input's name, or its number from 1. Several: Q1,Q2."
     ),
-    "output": click.option("--output", metavar="COLUMN", help="The output's name or number."),
+    "output": click.option("--output", metavar="COLUMNS", help="The same for the outputs."),
+    "disturbance": click.option(
+        "--disturbance", metavar="COLUMNS", help="Inputs that are measured, but cannot be driven."
+    ),
     "time": click.option("--time", metavar="COLUMN", help="The time column's name or number."),
     "period": click.option("--period", type=TIME, help="The sample period, such as 10ms or 2kHz."),
     "time_unit": click.option(
@@ -28,15 +31,15 @@ _OPTIONS = {
 
 
 def log_options(function: Callable[..., Outcome]) -> Callable[..., Outcome]:
-    """Add the options that pick a log's columns, and pass `read`, which opens a path with them."""
+    """Add the options that pick a log's columns, and pass `read`, which opens paths with them."""
 
     @wraps(function)
     def run(**arguments: Any) -> Outcome:
-        from plantfit.records.reading import read
+        from plantfit.records.reading import read_logs
 
         chosen = {name: arguments.pop(name) for name in _OPTIONS}
         return function(
-            read=lambda path, **usual: read(path, **(usual | _given(chosen))), **arguments
+            read=lambda paths, **usual: read_logs(paths, **(usual | _given(chosen))), **arguments
         )
 
     for option in reversed(_OPTIONS.values()):

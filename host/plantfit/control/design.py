@@ -8,7 +8,7 @@ from plantfit.control.designer import Designer
 from plantfit.control.inverse import inversions
 from plantfit.control.specification import Range, Specification
 from plantfit.errors import DesignError
-from plantfit.models.model import Model
+from plantfit.models.model import Model, require_siso
 from plantfit.units import seconds, time_text
 
 
@@ -34,6 +34,7 @@ def design_controller(
     `feedback` fixes the feedback's bandwidth in rad/s. `adapt` learns a changed load or supply.
     `trip` stops the loop when the output is that far from the model's.
     """
+    require_siso(model, "design")
     if model.evidence.poor:
         fit = model.evidence.fit_percent
         said = " ".join(f"{f.message} {f.advice}".strip() for f in model.evidence.findings)

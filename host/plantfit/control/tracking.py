@@ -12,7 +12,7 @@ from plantfit.control.specification import Range, check_positive, span, widened
 from plantfit.control.transfer import continuous
 from plantfit.errors import DesignError
 from plantfit.models.equilibria import equilibrium
-from plantfit.models.model import Model, Region
+from plantfit.models.model import Model, Region, require_siso
 from plantfit_wire import faults
 
 _SLOWER_BY = 4
@@ -24,6 +24,7 @@ def tracking_program(model: Model, trip: float | None = None) -> Program:
 
     With `trip`, a reading that far from the prediction stops the run.
     """
+    require_siso(model, "tracking on a board")
     check_positive(trip=trip)
     program = Program(model.period)
     limits = model.input_limits or model_program.input_span(model)

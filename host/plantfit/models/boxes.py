@@ -26,6 +26,12 @@ class Box(NamedTuple):
     b: Floats
     error: float | None = None
 
+    @classmethod
+    def from_rates(cls, bounds: Floats, rates: Floats, error: float | None) -> "Box":
+        """`rates` is [A B b]."""
+        n = len(rates)
+        return cls(bounds, rates[:, :n], as_given(rates[:, n:-1]), rates[:, -1], error)
+
 
 def region_of(box: Box, period: float) -> Region:
     """The box's dynamics with the input held over a period."""
@@ -63,7 +69,7 @@ def boxes(model: Model) -> list[Box]:
         "Fit with the method segregate-ls or segregate-ekf to get such a table."
     )
 
-    if model.state_range is None or any(model.lags) or np.any(model.D):
+    if model.state_range is None or any(model.lags) or np.any(model.D) or len(model.outputs) > 1:
         raise refusal
     found = []
     for path, region in paths(model.tree):
@@ -76,9 +82,7 @@ def boxes(model: Model) -> list[Box]:
         rates = continuous(region.rows, model.period)
         if rates is None:
             raise refusal
-        found.append(
-            Box(bounds, rates[:, :n], as_given(rates[:, n:-1]), rates[:, -1], region.error)
-        )
+        found.append(Box.from_rates(bounds, rates, region.error))
     return found
 
 
@@ -141,10 +145,11 @@ def format_boxes(model: Model) -> str:
     """The table of the paper's appendices, with each area's error. `parse_boxes` reads it back."""
     n = model.states
     names = [f"A{i + 1}" for i in range(n)]
-    rows = [["area", "state", "min", "max", *names, "B", "b", "error"]]
+    names += ["B"] if len(model.inputs) == 1 else [f"B{j + 1}" for j in range(len(model.inputs))]
+    rows = [["area", "state", "min", "max", *names, "b", "error"]]
     for number, box in enumerate(boxes(model), 1):
         rates = np.column_stack([box.A, box.B, box.b])
-        sizes = np.append(np.abs(box.bounds).max(axis=1), (np.abs(model.input_range).max(), 1))
+        sizes = np.append(np.abs(np.vstack([box.bounds, model.input_ranges])).max(axis=1), 1)
         effects = np.abs(rates) * sizes
         rates[effects < 1e-9 * effects.max(axis=1, keepdims=True)] = 0  # Rounding, not physics.
         for i in range(n):
@@ -154,7 +159,7 @@ def format_boxes(model: Model) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [
         f"period {model.period:.10g}s",
-        "input {:.8g} {:.8g}".format(*model.input_range),
+        "input " + " ".join(f"{x:.8g}" for x in model.input_ranges.ravel()),
         "output " + " ".join(f"{x:.8g}" for x in (*model.C, model.d)),
         *("  ".join(map(str.rjust, row, widths)).rstrip() for row in rows),
     ]

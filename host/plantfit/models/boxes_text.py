@@ -46,14 +46,15 @@ def parse_boxes(text: str, period: float | str | None = None) -> Model:
         raise DataError(f"The table has {len(areas)} areas. Keep to {_MOST_AREAS}.")
 
     n = max(map(len, areas))
-    listed = [_box(rows, n) for rows in areas]
+    m = max(len(_numbers(*settings["input"])) // 2, 1) if "input" in settings else 1
+    listed = [_box(rows, n, m) for rows in areas]
     findings = []
     if period is None and "period" in settings:
         period = settings["period"][1].replace(",", ".")
     if period is None:
         period, advice = _USUAL_PERIOD, "For another, add a line such as `period 10ms`."
         findings.append(Finding("period-assumed", "The table is sampled every 1 ms.", advice))
-    low, high = _setting(settings, "input", [-1.0, 1.0], "its lowest and its highest value")
+    ranges = _setting(settings, "input", [-1.0, 1.0] * m, "each input's lowest and highest value")
     *reading, offset = _setting(settings, "output", [1.0] + [0.0] * n, "C, then a constant")
     bounds = hull(listed)
     ends = np.sort(bounds * np.array(reading)[:, None]).sum(axis=0) + offset
@@ -64,7 +65,7 @@ def parse_boxes(text: str, period: float | str | None = None) -> Model:
         tree,
         np.array(reading),
         d=offset,
-        input_range=(min(low, high), max(low, high)),
+        input_range=np.sort(np.reshape(ranges, (m, 2))),
         output_range=(float(ends[0]), float(ends[1])),
         state_range=bounds,
         state_limits=limits_around(bounds),
@@ -100,15 +101,16 @@ def _setting(
     return numbers
 
 
-def _box(rows: list[tuple[int, list[float]]], n: int) -> Box:
+def _box(rows: list[tuple[int, list[float]]], n: int, m: int) -> Box:
+    width = n + m + 3
     first_line, first = rows[0]
     if len(rows) < n:
         raise DataError(f"The area on line {first_line} has no row for x{len(rows) + 1}. Add it.")
     for line, numbers in rows:
-        if len(numbers) != n + 4 and (line != first_line or len(numbers) != n + 5):
-            raise DataError(f"Line {line} has {len(numbers)} numbers, not {n + 4}. {_FORM}")
+        if len(numbers) != width and (line != first_line or len(numbers) != width + 1):
+            raise DataError(f"Line {line} has {len(numbers)} numbers, not {width}. {_FORM}")
         if numbers[0] >= numbers[1]:
             raise DataError(f"Line {line}: the min is not below the max. Correct the bounds.")
-    table = np.array([numbers[: n + 4] for _, numbers in rows])
-    error = first[-1] if len(first) == n + 5 else None
-    return Box(table[:, :2], table[:, 2:-2], table[:, -2], table[:, -1], error)
+    table = np.array([numbers[:width] for _, numbers in rows])
+    error = first[-1] if len(first) == width + 1 else None
+    return Box.from_rates(table[:, :2], table[:, 2:], error)

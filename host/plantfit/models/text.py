@@ -66,11 +66,16 @@ def _score(model: StateSpace) -> list[str]:
     return lines
 
 
-def _gains(model: StateSpace) -> list[str]:
-    """The static gains, with one row an output."""
+def gain_rows(model: StateSpace) -> list[list[str]]:
+    """The static gains under a row of headings, with one row an output."""
     rows = [["gain", *(c.name + " (disturbance)" * c.disturbance for c in model.inputs)]]
     for output, gains in zip(model.outputs, gain(model), strict=True):
         rows.append([output.name, *(f"{g:.4g}" if np.isfinite(g) else "integrates" for g in gains)])
+    return rows
+
+
+def _gains(model: StateSpace) -> list[str]:
+    rows = gain_rows(model)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 

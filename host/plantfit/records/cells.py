@@ -10,6 +10,7 @@ import pandas as pd
 
 from plantfit.arrays import Floats
 from plantfit.records.layout import CLOCK, MISSING, NUMBER, Layout
+from plantfit.records.long_tables import long_form, split_by_name
 from plantfit.records.sheet import Sheet, check_size
 
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d?\d?[{mark}]\d{{3}}") for mark in ".,"}
@@ -38,6 +39,7 @@ def sheet_of(frames: Iterable[Any], layout: Layout, decimal: str) -> Sheet:
     width = len(layout.names)
     clocks = frozenset(i for i in range(width) if _mostly(CLOCK, layout, i))
     parts: list[list[Any]] = [[] for _ in range(width + 1)]
+    form, labels = long_form(layout), []
     for frame in frames:
         check_size(sum(map(len, parts[-1])) + len(frame))
         columns = [
@@ -53,11 +55,16 @@ def sheet_of(frames: Iterable[Any], layout: Layout, decimal: str) -> Sheet:
             parts, [*columns, frame.index.to_numpy() + layout.first + 1], strict=True
         ):
             part.append(column[kept])
+        if form:
+            labels.append(frame.loc[kept, form[0]])
     joined = [np.concatenate(parts.pop(0)) for _ in range(width + 1)]
+    origins = {i: float(next(iter(joined[i][np.isfinite(joined[i])]), 0)) for i in clocks}
     for i in clocks:
-        joined[i] = _elapsed(joined[i])
+        joined[i] = _elapsed(joined[i], dated=origins[i] > _DAY * 1000)
     sheet = Sheet(layout.names, joined[:-1], joined[-1], clocks, preamble=layout.preamble)
-    return replace(sheet, doubts=_doubts(layout, decimal))
+    separator, doubts = layout.separator or "\t", _doubts(layout, decimal)
+    sheet = replace(sheet, doubts=doubts, origins=origins, separator=separator)
+    return split_by_name(sheet, pd.concat(labels), *form[1:]) if form else sheet
 
 
 def _mostly(pattern: re.Pattern[str], layout: Layout, index: int) -> bool:
@@ -117,17 +124,16 @@ def _seconds(cells: Any) -> Floats:
         ]
     )
     times = min(readings, key=lambda t: t.max() - t.min())
-    whole = (times.dt.floor("s") - start).dt.total_seconds() % (10_000 * _DAY)
+    whole = (times.dt.floor("s") - start).dt.total_seconds()
     return np.asarray(whole + times.dt.microsecond / 1e6, dtype=float)
 
 
-def _elapsed(seconds: Floats) -> Floats:
+def _elapsed(seconds: Floats, dated: bool) -> Floats:
     """Seconds from the first sample, across midnight."""
     known = np.isfinite(seconds)
     if known.any():
         times = seconds[known] - seconds[known][0]
         steps = np.diff(times, prepend=0)
-        seconds[known] = np.round(
-            times + _DAY * np.cumsum((steps > -_DAY) & (steps < -0.9 * _DAY)), 6
-        )
+        midnights = (steps > -_DAY) & (steps < -0.9 * _DAY) & (not dated)
+        seconds[known] = np.round(times + _DAY * np.cumsum(midnights), 6)
     return seconds

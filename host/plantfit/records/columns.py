@@ -1,14 +1,19 @@
-"""Deciding which column is the time, the input and the output."""
+"""Deciding which columns are the time, the inputs and the outputs."""
 
 import re
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from plantfit.errors import DataError
+from plantfit.records.channels import Channel
 from plantfit.records.sheet import Sheet
+from plantfit.units import words
 
 Column: TypeAlias = str | int
+Columns: TypeAlias = Column | Sequence[Column]
 NO_OUTPUT = "(no output)"
 
 _WORDS = {
@@ -21,82 +26,139 @@ _WORDS = {
 }
 
 
-def words(name: str) -> list[str]:
-    """ "MotorPWM_2 (%)" is motor, pwm."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return re.findall(r"[^\W\d_]+", spaced.casefold())
+class Roles(NamedTuple):
+    """Indices of columns."""
+
+    drives: list[int]
+    disturbances: list[int]
+    outputs: list[int]
+    time: int | None
+
+    @property
+    def inputs(self) -> list[int]:
+        return self.drives + self.disturbances
+
+    def channels(self, sheet: Sheet) -> tuple[list[Channel], list[Channel]]:
+        inputs = [
+            replace(sheet.channel(i), disturbance=i in self.disturbances) for i in self.inputs
+        ]
+        return inputs, [sheet.channel(i) for i in self.outputs]
+
+
+def found(sheet: Sheet, name: str) -> list[int]:
+    """The columns that have this name: exactly, or else in any case, with or without their unit,
+    their punctuation or the struct that holds them."""
+    each = range(len(sheet.names))
+    plain = [sheet.channel(i).name for i in each]
+    spellings: list[Callable[[str], str]] = [
+        str,
+        lambda text: "".join(text.casefold().split()),
+        lambda text: re.sub(r"[\s_.:]", "", text.casefold()),
+    ]
+    for spelling in spellings:
+        for names in (sheet.names, plain):
+            if places := [i for i in each if spelling(names[i]) == spelling(name)]:
+                return places
+    ending = f".{name.casefold()}"
+    return [i for i in each if plain[i].casefold().endswith(ending) and not name.isdecimal()]
 
 
 def named(sheet: Sheet, column: Column) -> int:
-    """The column with this name, in any case and with or without its unit, or this number."""
-    wanted, each = str(column).strip(), range(len(sheet.names))
-    for spelling in (str, lambda text: "".join(text.casefold().split())):
-        for names in (sheet.names, [sheet.channel(i).name for i in each]):
-            found = [i for i in each if spelling(names[i]) == spelling(wanted)]
-            if len(found) == 1:
-                return found[0]
-            if found:
-                raise DataError(
-                    f"Several columns are called {wanted!r}: give a number. {sheet.listing()}"
-                )
-    if wanted.isdecimal() and int(wanted) - 1 in each:
+    """The column with this name, or this number from 1."""
+    wanted = str(column).strip()
+    places = found(sheet, wanted) if isinstance(column, str) else []
+    if len(places) > 1:
+        raise DataError(f"Several columns are called {wanted!r}: give a number. {sheet.listing()}")
+    if places:
+        return places[0]
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(sheet.names):
         return int(wanted) - 1
     raise DataError(
         f"There is no column {wanted!r}; give a name, or a number from 1. {sheet.listing()}"
     )
 
 
+def listed(sheet: Sheet, columns: Columns | None) -> list[int]:
+    """One column, a list of them, or several joined by commas."""
+    if isinstance(columns, str) and not found(sheet, columns.strip()):
+        columns = columns.split(",")
+    several = [columns] if isinstance(columns, str | int | np.integer) else columns
+    return [] if several is None else [named(sheet, column) for column in several]
+
+
 def chosen(
-    sheet: Sheet, input: Column | None, output: Column | None, time: Column | None, timed: bool
-) -> tuple[int, int, int | None]:
-    """(input, output, time). `timed` says that the period is known without a column."""
-    u, y, t = (None if column is None else named(sheet, column) for column in (input, output, time))
-    given = [index for index in (u, y, t) if index is not None]
+    sheet: Sheet,
+    input: Columns | None,
+    disturbance: Columns | None,
+    output: Columns | None,
+    time: Column | None,
+    timed: bool,
+) -> Roles:
+    """`timed` says that the period is known without a column."""
+    u, loads, y = (listed(sheet, columns) for columns in (input, disturbance, output))
+    t = None if time is None or sheet.times else named(sheet, time)
+    given = [*u, *loads, *y, *([] if t is None else [t])]
     if len(set(given)) < len(given):
         raise DataError(
-            f"The time, the input and the output must be different columns. {sheet.listing()}"
+            f"The time, the inputs and the outputs must be different columns. {sheet.listing()}"
         )
-    free = [i for i, c in enumerate(sheet.columns) if i not in given and np.isfinite(c).sum() > 1]
     if t is None:
-        t = _time_among(sheet, free, timed)
-    free = [i for i in free if i != t and i not in sheet.clocks and _role(sheet, i) != "time"]
-    if u is None:
-        u = _only([i for i in free if _role(sheet, i) == "input"])
-    if y is None:
-        y = _only([i for i in free if _role(sheet, i) == "output"])
-    free = [
-        i for i in free if i not in (u, y) and _role(sheet, i) != "other" and not _counts(sheet, i)
-    ]
-    if u is None and y is None and len(free) == 2 and not any(_role(sheet, i) for i in free):
+        t = time_among(sheet, given, timed)
+    free = [i for i in signals_of(sheet) if i not in given and i != t]
+    u = u or _only([i for i in free if _role(sheet, i) == "input"])
+    y = y or _only([i for i in free if _role(sheet, i) == "output"])
+    free = [i for i in free if i not in u + y and _role(sheet, i) != "other"]
+    if not u and not y and len(free) == 2 and not any(_role(sheet, i) for i in free):
         u, y = _by_their_steps(sheet, *free)
-    elif u is None and y is not None:
-        u = _only([i for i in free if _role(sheet, i) != "output"]) if len(free) == 1 else None
-    elif y is None and u is not None:
-        y = _only([i for i in free if _role(sheet, i) != "input"]) if len(free) == 1 else None
-    if u is None or y is None:
-        missing = [role for role, index in (("input", u), ("output", y)) if index is None]
+    elif (
+        len(free) == 1
+        and bool(u) != bool(y)
+        and _role(sheet, free[0]) != ("input" if u else "output")
+    ):
+        u, y = u or free, y or free
+    if not u or not y:
+        missing = [role for role, own in (("input", u), ("output", y)) if not own]
+        if len(signals_of(sheet)) == 1 and t is not None:
+            raise DataError(
+                "It holds a clock and one signal. If the other signal has a file of its own, give "
+                f"both files; if that is no clock, give --input and --output. {sheet.listing()}"
+            )
         raise DataError(
             f"Cannot tell which column is the {' and which the '.join(missing)}. Give "
-            f"{' and '.join(f'--{role}' for role in missing)}, as a name or a number. "
+            f"{' and '.join(f'--{role}' for role in missing)}, as names or numbers. "
             f"{sheet.listing()}"
         )
-    for index in (u, y, t):
-        _check(sheet, index, u)
-    return u, y, t
+    for index in (*u, *loads, *y, t):
+        _check(sheet, index, u[0])
+    return Roles(u, loads, y, t)
+
+
+def signals_of(sheet: Sheet) -> list[int]:
+    """The columns that could be an input or an output: no clock, and no counter of rows."""
+    if sheet.times:
+        return _filled(sheet)
+    clocks = {*sheet.clocks, time_among(sheet)}
+    return [
+        i
+        for i in _filled(sheet)
+        if i not in clocks and _role(sheet, i) != "time" and not _counts(sheet, i)
+    ]
+
+
+def _filled(sheet: Sheet) -> list[int]:
+    least = 0 if sheet.times else 1
+    return [i for i, column in enumerate(sheet.columns) if np.isfinite(column).sum() > least]
 
 
 def _check(sheet: Sheet, index: int | None, u: int) -> None:
     if index is None or sheet.names[index] == NO_OUTPUT:
         return
-    name = sheet.channel(index).name
+    name, column = sheet.channel(index).name, sheet.columns[index]
     if index in sheet.doubts:
         raise DataError(
             f"In {name}, {sheet.doubts[index]}. Save it as plain numbers, with decimal points."
         )
-    if (
-        len(sheet.columns[index]) != len(sheet.columns[u])
-        or np.isfinite(sheet.columns[index]).sum() < 2
-    ):
+    if not sheet.times and (len(column) != len(sheet.columns[u]) or np.isfinite(column).sum() < 2):
         raise DataError(f"{name!r} does not hold one number for each sample. {sheet.listing()}")
 
 
@@ -112,18 +174,36 @@ def _role(sheet: Sheet, index: int) -> str:
     return "time" if "time" in roles else roles[0] if len(roles) == 1 else ""
 
 
-def _time_among(sheet: Sheet, free: list[int], timed: bool) -> int | None:
-    by_name = [i for i in free if _role(sheet, i) == "time"]
+def time_among(sheet: Sheet, taken: Sequence[int] = (), timed: bool = False) -> int | None:
+    """The samples' clock, among the columns that are not `taken`."""
+    free = [] if sheet.times else [i for i in _filled(sheet) if i not in taken]
+    by_name = [i for i in free if _role(sheet, i) == "time" and i not in sheet.clocks]
     clocks = [i for i in free if i in sheet.clocks]
+    placed = [i for i in free if i == sheet.leading or "x" in words(sheet.names[i] or "x")]
+    ticking = [i for i in placed if i not in clocks and _ticks(sheet, i)]
+    # A file may also hold the time of a job or of a lap, which stands still or starts again.
+    steady = [i for i in by_name if rises(sheet, i, steadily=True)]
+    if by_name and not steady and sheet.leading in ticking and not _is_row_number(sheet):
+        return sheet.leading
     if by_name or clocks:
         # A board's own counter is steadier than the clock of the computer that received it.
-        return next(iter([i for i in by_name if i not in clocks] or clocks))
-    rising = [i for i in free if not sheet.names[i] and rises(sheet, i, steadily=True)]
-    return (
-        _only(rising)
-        if len(sheet.columns) > 2 and not (timed and rising and _counts(sheet, rising[0]))
-        else None
-    )
+        return next(iter(steady or by_name or clocks))
+    ticking = [i for i in ticking if not (_counts(sheet, i) and (timed or _is_row_number(sheet)))]
+    return ticking[0] if len(ticking) == 1 or sheet.leading in ticking[:1] else None
+
+
+def _is_row_number(sheet: Sheet) -> bool:
+    """Whether the first column of a table counts its rows under a heading, or beside a clock."""
+    named = any(name and i != sheet.leading for i, name in enumerate(sheet.names))
+    return sheet.leading == 0 and named and _counts(sheet, 0)
+
+
+def _ticks(sheet: Sheet, index: int) -> bool:
+    """Whether a column of no known name rises steadily from its first row on, as no plant does."""
+    if _role(sheet, index) or not rises(sheet, index, steadily=True):
+        return False
+    steps = np.diff(sheet.columns[index][:5000])
+    return bool(np.nansum(steps[:3]) > 1.5 * np.nanmedian(steps))
 
 
 def rises(sheet: Sheet, index: int, steadily: bool = False) -> bool:
@@ -143,16 +223,17 @@ def rises(sheet: Sheet, index: int, steadily: bool = False) -> bool:
 
 
 def _counts(sheet: Sheet, index: int) -> bool:
-    return bool(np.all(np.diff(sheet.columns[index]) == 1))
+    named_signal = _role(sheet, index) in ("input", "output")
+    return not named_signal and bool(np.all(np.diff(sheet.columns[index]) == 1))
 
 
-def _by_their_steps(sheet: Sheet, one: int, other: int) -> tuple[int | None, int | None]:
+def _by_their_steps(sheet: Sheet, one: int, other: int) -> tuple[list[int], list[int]]:
     """Of two signals, one that takes a few levels and one that takes many are input and output."""
     levels = [len(np.unique(sheet.columns[i][:20_000])) for i in (one, other)]
     if 4 * min(levels) > max(levels):
-        return None, None
-    return (one, other) if levels[0] < levels[1] else (other, one)
+        return [], []
+    return ([one], [other]) if levels[0] < levels[1] else ([other], [one])
 
 
-def _only(indices: list[int]) -> int | None:
-    return indices[0] if len(indices) == 1 else None
+def _only(indices: list[int]) -> list[int]:
+    return indices if len(indices) == 1 else []

@@ -1,44 +1,73 @@
 """From any log file to a record."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
+from plantfit.arrays import Floats
 from plantfit.errors import DataError
-from plantfit.records import binary
-from plantfit.records.columns import NO_OUTPUT, Column, chosen, named, rises, words
-from plantfit.records.record import Channel, Finding, Record
+from plantfit.records.channels import Channel, Finding
+from plantfit.records.columns import (
+    NO_OUTPUT,
+    Column,
+    Columns,
+    Roles,
+    chosen,
+    found,
+    listed,
+    rises,
+    signals_of,
+)
+from plantfit.records.events import on_one_grid
+from plantfit.records.joining import joined
+from plantfit.records.opening import naming, opened
+from plantfit.records.record import Record
 from plantfit.records.recorded import is_recording, recorded
+from plantfit.records.settings import stated_period
 from plantfit.records.sheet import Sheet
-from plantfit.records.text import read_text
-from plantfit.records.timing import Gridded, gridded, unit_named
+from plantfit.records.timing import Gridded, Hints, gridded
 from plantfit.records.wrapping import unwrapped
 from plantfit.storage import PathLike
-from plantfit.units import rows_text, seconds, time_text
+from plantfit.units import rows_text, seconds, time_text, time_unit_named
 
-_LARGEST_FILE = 8 << 30
+_SAME_PERIOD = 0.02
 
 
 class Known(Protocol):
     @property
-    def input(self) -> Channel: ...
+    def inputs(self) -> tuple[Channel, ...]: ...
     @property
-    def output(self) -> Channel: ...
+    def outputs(self) -> tuple[Channel, ...]: ...
     @property
     def period(self) -> float: ...
 
 
+@dataclass(frozen=True)
+class _Request:
+    """The arguments of `read`."""
+
+    input: Columns | None = None
+    output: Columns | None = None
+    time: Column | None = None
+    period: float | str | None = None
+    disturbance: Columns | None = None
+    time_unit: str | None = None
+    like: Known | None = None
+    needs_output: bool = True
+
+
 def read(
-    path: PathLike,
-    input: Column | None = None,
-    output: Column | None = None,
+    path: PathLike | Sequence[PathLike],
+    input: Columns | None = None,
+    output: Columns | None = None,
     time: Column | None = None,
     period: float | str | None = None,
     *,
+    disturbance: Columns | None = None,
     time_unit: str | None = None,
     sheet: str | None = None,
     like: Known | None = None,
@@ -46,35 +75,56 @@ def read(
 ) -> Record:
     """Read a recording, delimited text, a serial monitor's capture, xlsx, .mat, .npz or .npy.
 
-    A column is a name, in any case, or a number from 1; one that is not given is inferred where
-    that is unambiguous. `period` is seconds, or text such as "10ms" or "2kHz". `time_unit` ("s",
-    "ms", "us", "min", ...) is for a time column whose heading names none. `sheet` picks one of a
-    workbook's sheets. What was repaired or assumed is in the record's `findings`.
+    A column is a name, in any case, or a number from 1. Several are a list, or names joined by
+    commas. A single input or output that is not given is inferred where that is unambiguous.
 
-    `like`, a model or a record, lends its columns' names and its period where the file leaves them
-    open. Without `needs_output`, a file that holds only an input gives an output of NaN.
+    Args:
+        path: The file, or several that each hold some channels of one experiment.
+        input: The drives' columns.
+        output: The outputs' columns.
+        time: The time column.
+        period: Seconds between samples, or text such as "10ms" or "2kHz".
+        disturbance: The columns of inputs that are measured but cannot be driven.
+        time_unit: "s", "ms", "us", "min" or "h", for a time column whose heading names none.
+        sheet: The sheet of a workbook.
+        like: A model or a record, which lends its channels' names and its period where the file
+            leaves them open.
+        needs_output: If False, a file that holds only inputs gives outputs of NaN.
+
+    Returns:
+        A `Record`, with the disturbances after the drives in `u`. Its `findings` say what was
+        repaired or assumed.
+
+    >>> _ = Path("log.csv").write_text("time_ms,Q,fan,T\\n0,0,0,20\\n500,1,0,20\\n1000,1,1,21\\n")
+    >>> record = plantfit.read("log.csv", input="Q", output="T", disturbance="fan")
+    >>> record.period, record.u.shape, record.inputs[1].disturbance
+    (0.5, (3, 2), True)
     """
-    step = None if period is None else seconds(period)
-    with _naming(path):
-        table = _opened(Path(path), sheet)
-        if is_recording(table):
-            record = _from_recording(table, input, output)
-            if step and abs(step / record.period - 1) > 0.02:
-                raise DataError(
-                    f"It was recorded at {time_text(record.period)}. Leave out --period."
-                )
-            return record
-        if like:
-            input, output = input or _same(table, like.input), output or _same(table, like.output)
-        if not needs_output and output is None:
-            table, output = _with_an_output(table, input, time)
-        return _from_log(table, input, output, time, step, time_unit, like.period if like else None)
+    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+    request = _Request(input, output, time, period, disturbance, time_unit, like, needs_output)
+    return _record(paths, [opened(each, sheet) for each in paths], request)
+
+
+def read_logs(paths: Sequence[PathLike], sheet: str | None = None, **options: Any) -> list[Record]:
+    """A record for each file; or one for them all, if each holds only a part of the channels."""
+    sheets, request = [opened(path, sheet) for path in paths], _Request(**options)
+    try:
+        return [
+            _record([path], [table], request) for path, table in zip(paths, sheets, strict=True)
+        ]
+    except DataError:
+        names = [[table.names[i] for i in signals_of(table)] for table in sheets]
+        every = [name for own in names for name in own]
+        distinct = all(every) and len(set(every)) == len(every)
+        if len(sheets) < 2 or not (distinct or min(map(len, names)) == 1):
+            raise
+    return [_record(paths, sheets, request)]
 
 
 def read_values(path: PathLike) -> list[float]:
     """The one column of numbers in a file, not counting one of times."""
-    with _naming(path):
-        table = _opened(Path(path), None)
+    table = opened(path, None)
+    with naming(path):
         filled = [i for i, column in enumerate(table.columns) if np.isfinite(column).any()]
         if len(filled) == 2 and (filled[0] in table.clocks or rises(table, filled[0], True)):
             del filled[0]
@@ -84,122 +134,169 @@ def read_values(path: PathLike) -> list[float]:
             )
         values = table.columns[filled[0]]
         if not np.isfinite(values).all():
-            where = rows_text(np.asarray(table.rows)[~np.isfinite(values)])
+            where = rows_text(np.asarray(table.rows)[: len(values)][~np.isfinite(values)])
             raise DataError(f"A number is missing in {where}. Fill it in.")
         return [float(value) for value in values]
 
 
-@contextmanager
-def _naming(path: PathLike) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DataError(f"Cannot open {path}: {error.strerror}.") from None
-    except DataError as error:
-        raise DataError(f"{path}: {error}") from None
+def _record(paths: Sequence[PathLike], sheets: Sequence[Sheet], request: _Request) -> Record:
+    with naming(*paths):
+        if len(sheets) == 1:
+            table = sheets[0]
+        else:
+            table = joined([Path(path).stem for path in paths], sheets, request.time)
+            request = replace(request, time=None)
+        if request.like:
+            request = _with_known_names(table, request, request.like)
+        return _from_recording(table, request) if is_recording(table) else _from_log(table, request)
 
 
-def _opened(path: Path, sheet: str | None) -> Sheet:
-    if path.stat().st_size > _LARGEST_FILE:
-        raise DataError(
-            f"The file is past the limit of {_LARGEST_FILE >> 30} GB. Cut it into parts."
-        )
-    kind = path.suffix.lower()
-    if kind in (".xls", ".ods", ".numbers"):
-        raise DataError(f"plantfit does not read {kind} files. Save it as xlsx or CSV.")
-    if kind in (".xlsx", ".xlsm"):
-        return binary.read_workbook(path, sheet)
-    readers = {".mat": binary.read_matlab, ".npz": binary.read_numpy, ".npy": binary.read_numpy}
-    return readers.get(kind, read_text)(path)
+def _with_known_names(sheet: Sheet, request: _Request, like: Known) -> _Request:
+    """Columns that are not given are those called as the channels of `like` are, if all are."""
+    drives, loads = ([c for c in like.inputs if c.disturbance is kind] for kind in (False, True))
+    known: dict[str, Any] = {}
+    for role, channels in (("input", drives), ("disturbance", loads), ("output", like.outputs)):
+        places = [found(sheet, channel.label) or found(sheet, channel.name) for channel in channels]
+        if getattr(request, role) is not None or not channels:
+            continue
+        # A lone input or output can be inferred instead, and a recording knows its own.
+        inferable = len(channels) == 1 and role != "disturbance"
+        needless = is_recording(sheet) or (role == "output" and not request.needs_output)
+        if all(len(at) == 1 for at in places):
+            known[role] = [at[0] + 1 for at in places]
+        elif not (inferable or needless):
+            names = ", ".join(channel.name for channel in channels)
+            raise DataError(f"Say which columns are {names}, with --{role}. {sheet.listing()}")
+    return replace(request, **known)
 
 
-def _same(sheet: Sheet, channel: Channel) -> int | None:
-    """The number of the column that is called as the channel is."""
-    return next((i + 1 for i in range(len(sheet.names)) if sheet.channel(i) == channel), None)
-
-
-def _with_an_output(
-    sheet: Sheet, input: Column | None, time: Column | None
-) -> tuple[Sheet, Column | None]:
-    """The sheet as it is, if it has an output, or else with one of NaN."""
-    try:
-        chosen(sheet, input, None, time, timed=True)
-    except DataError:
-        empty = np.full(len(sheet.columns[0]), np.nan)
-        sheet = replace(sheet, names=[*sheet.names, NO_OUTPUT], columns=[*sheet.columns, empty])
-        return sheet, len(sheet.names)
-    return sheet, None
-
-
-def _from_recording(sheet: Sheet, input: Column | None, output: Column | None) -> Record:
-    """A recording knows its columns, but another of them may be asked for."""
+def _from_recording(sheet: Sheet, request: _Request) -> Record:
+    """A recording knows its columns, but others of them may be asked for."""
     record = recorded(sheet)
-    u, y = (
-        (1 if input is None else named(sheet, input)),
-        (2 if output is None else named(sheet, output)),
+    if request.period and abs(seconds(request.period) / record.period - 1) > _SAME_PERIOD:
+        raise DataError(f"It was recorded at {time_text(record.period)}. Leave out --period.")
+    channels = dict(enumerate([*record.inputs, *record.outputs], 1))
+    inputs, outputs = np.split(list(channels), [len(record.inputs)])
+    drives, loads, y = (
+        listed(sheet, x) for x in (request.input, request.disturbance, request.output)
     )
-    if (u, y) == (1, 2):
+    taken = {*drives, *loads, *y}
+    if request.input is None or request.disturbance is None:
+        spare = [i for i in inputs.tolist() if i not in taken]
+        drives = drives or [i for i in spare if not channels[i].disturbance]
+        if request.input is None and request.disturbance is None:
+            loads = [i for i in spare if channels[i].disturbance]
+    y = y or [i for i in outputs.tolist() if i not in taken]
+    own = [i for i in inputs.tolist() if channels[i].disturbance]
+    as_recorded = [i for i in inputs.tolist() if i not in own], own, outputs.tolist()
+    if (drives, loads, y) == as_recorded:
         return record
-    columns = [record.time, record.u, record.y, *record.extras.values()]
-    if u == y or max(u, y) >= len(columns):
-        raise DataError(f"Give two different columns of the recording. {sheet.listing()}")
-    return Record(columns[u], columns[y], record.period, sheet.channel(u), sheet.channel(y))
+    columns, used = (
+        [record.time, *record.U.T, *record.Y.T, *record.extras.values()],
+        drives + loads + y,
+    )
+    if not (drives and y) or len(set(used)) < len(used) or max(used) >= len(columns):
+        raise DataError(f"Give different columns of the recording for each role. {sheet.listing()}")
+    roles = Roles(drives, loads, y, None)
+    u, readings = (np.transpose([columns[i] for i in side]) for side in (roles.inputs, y))
+    return Record(u, readings, record.period, *roles.channels(sheet))
 
 
-def _from_log(
-    sheet: Sheet,
-    input: Column | None,
-    output: Column | None,
-    time: Column | None,
-    period: float | None,
-    time_unit: str | None,
-    usual_period: float | None,
-) -> Record:
-    stated = period or _stated_period(sheet) or usual_period
-    u_at, y_at, time_at = chosen(sheet, input, output, time, timed=stated is not None)
-    u, findings = sheet.columns[u_at], []
-    missing = np.flatnonzero(~(np.isfinite(u) & np.isfinite(sheet.columns[y_at])))
-    if len(missing):
-        where = rows_text(np.asarray(sheet.rows)[missing])
-        findings.append(
-            Finding("missing", f"A value is missing or NaN in {where}. No fit uses it.")
+def _from_log(sheet: Sheet, request: _Request) -> Record:
+    asked = None if request.period is None else seconds(request.period)
+    hints = Hints(
+        period=asked or stated_period(sheet), usual=request.like.period if request.like else None
+    )
+    sheet, roles = _roles(sheet, request, hints)
+    columns, findings = list(sheet.columns), []
+    for i in roles.outputs:
+        rows = sheet.rows[: len(columns[i])]
+        columns[i], wraps = unwrapped(columns[i], sheet.channel(i).name, rows)
+        findings += wraps
+    grid = _on_a_grid(
+        replace(sheet, columns=columns), roles, _with_unit(sheet, roles, request, hints)
+    )
+    if asked and abs(grid.period / asked - 1) > _SAME_PERIOD:
+        message = (
+            f"The file's times give a period of {time_text(grid.period)}, but "
+            f"{time_text(asked)} was asked for, and is used."
         )
-    y, wraps = unwrapped(sheet.columns[y_at], sheet.channel(y_at).name, sheet.rows)
-    findings += wraps
-    if time_at is not None:
-        unit = 1.0 if time_at in sheet.clocks else unit_named(time_unit or sheet.names[time_at])
-        if time_unit and unit is None:
-            raise DataError(f"{time_unit!r} is not a unit of time. Give s, ms, us, ns, min or h.")
-        grid = gridded(sheet.columns[time_at], u, y, sheet.rows, unit, stated)
-        if period and abs(grid.period / period - 1) > 0.02:
-            message = (
-                f"The time column gives a period of {time_text(grid.period)}, but "
-                f"{time_text(period)} was asked for, and is used."
-            )
-            findings.append(Finding("period", message, "Leave out --period to trust the column."))
-        grid = replace(grid, period=period or grid.period)
-    elif stated:
-        grid = Gridded(u, y, stated, [])
-    else:
+        findings.append(Finding("period", message, "Leave out --period to trust the times."))
+        if request.time is None and not sheet.times:  # That column was not the samples' clock.
+            grid = _on_a_grid(replace(sheet, columns=columns), roles._replace(time=None), hints)
+    findings = [*grid.findings, *findings]
+    channels = roles.channels(sheet)
+    # A time since 1970 would only make an axis hard to read.
+    info = {"start_s": float(f"{grid.start:.12g}")} if 0 < abs(grid.start) < 1e8 else {}
+    return Record(grid.u, grid.y, asked or grid.period, *channels, {}, info, tuple(findings))
+
+
+def _roles(sheet: Sheet, request: _Request, hints: Hints) -> tuple[Sheet, Roles]:
+    """The columns' roles. A sheet that has no output, and needs none, gains outputs of NaN."""
+    given = request.input, request.disturbance
+    timed, count = (
+        bool(hints.period or hints.usual),
+        len(request.like.outputs) if request.like else 1,
+    )
+    try:
+        roles = chosen(sheet, *given, request.output, request.time, timed)
+        if request.needs_output or request.output is not None or len(roles.outputs) == count:
+            return sheet, roles
+    except DataError:
+        if request.needs_output or request.output is not None:
+            raise
+    empty, first = [np.full(len(sheet.columns[0]), np.nan)] * count, len(sheet.names) + 1
+    sheet = replace(
+        sheet,
+        names=[*sheet.names, *[NO_OUTPUT] * count],
+        columns=[*sheet.columns, *empty],
+        times=sheet.times + sheet.times[:1] * count,
+    )
+    return sheet, chosen(sheet, *given, range(first, first + count), request.time, timed)
+
+
+def _with_unit(sheet: Sheet, roles: Roles, request: _Request, hints: Hints) -> Hints:
+    if request.time_unit and time_unit_named(request.time_unit) is None:
+        raise DataError(
+            f"{request.time_unit!r} is not a unit of time. Give s, ms, us, ns, min or h."
+        )
+    if roles.time in sheet.clocks:
+        return replace(hints, unit=1.0)
+    heading = sheet.time_heading if roles.time is None else sheet.names[roles.time]
+    return replace(hints, unit=time_unit_named(request.time_unit or heading))
+
+
+def _on_a_grid(sheet: Sheet, roles: Roles, hints: Hints) -> Gridded:
+    used, period = [*roles.inputs, *roles.outputs], hints.period or hints.usual
+    time = None if roles.time is None else sheet.columns[roles.time]
+    if time is None and not sheet.times and not period:
         raise DataError(
             "The sample period is unknown. Give --period, such as 10ms, or name a column with "
             f"--time. {sheet.listing()}"
         )
-    channels = sheet.channel(u_at), sheet.channel(y_at)
-    return Record(grid.u, grid.y, grid.period, *channels, findings=(*grid.findings, *findings))
+    # An input that is blank in about every other row, or more, is logged only when it changes.
+    if sheet.times or any(np.isnan(sheet.columns[i]).mean() > 0.45 for i in roles.inputs):
+        if time is None and not sheet.times:
+            time, hints = np.arange(float(len(sheet.columns[used[0]]))), Hints(unit=period)
+        times = [sheet.times[i] if time is None else time for i in used]
+        signals = [
+            (sheet.channel(i).name, t, sheet.columns[i]) for i, t in zip(used, times, strict=True)
+        ]
+        return on_one_grid(signals[: len(roles.inputs)], signals[len(roles.inputs) :], hints)
+    u, y = (_stacked(sheet, side) for side in (roles.inputs, roles.outputs))
+    if time is None:
+        assert period
+        grid = Gridded(u, y, period, [])
+    else:
+        grid = gridded(time, u, y, sheet.rows, hints)
+    missing = np.flatnonzero(~(np.isfinite(u).all(axis=1) & np.isfinite(y).all(axis=1)))
+    if len(missing):
+        where = rows_text(np.asarray(sheet.rows)[missing])
+        message = f"A value is missing or NaN in {where}. No fit uses it."
+        grid.findings.append(Finding("missing", message))
+    return grid
 
 
-def _stated_period(sheet: Sheet) -> float | None:
-    """A lone number called Ts, dt, period or fs, whether a variable or atop its own column."""
-    lone = dict(sheet.scalars)
-    for name, column in zip(sheet.names, sheet.columns, strict=True):
-        if name and (np.isnan(column[1:]).all() or (column == column[0]).all()):
-            lone[name] = float(column[0])
-    for name, value in lone.items():
-        own = words(name)
-        if own and 0 < value < np.inf:
-            if own[0] in ("ts", "dt", "period"):
-                return value * (unit_named(name) or 1.0)
-            if own[0] == "fs":
-                return 1 / value / (1000 if "khz" in name.lower() else 1)
-    return None
+def _stacked(sheet: Sheet, indices: list[int]) -> Floats:
+    columns = [sheet.columns[i] for i in indices]
+    return columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)

@@ -1,6 +1,7 @@
 """The columns of a file, before anything is known of what they mean."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from plantfit.arrays import Floats
 from plantfit.errors import DataError
-from plantfit.records.record import Channel
+from plantfit.records.channels import Channel
 
 MOST_SAMPLES = 50_000_000
 _UNIT_IN_BRACKETS = re.compile(r"(.+?)\s*[(\[]\s*([^()\[\]]*?)\s*[)\]]")
@@ -18,10 +19,15 @@ _UNIT_IN_BRACKETS = re.compile(r"(.+?)\s*[(\[]\s*([^()\[\]]*?)\s*[)\]]")
 class Sheet:
     """`names` has "" for a column with no heading, and NaN marks a cell with no number.
 
-    `rows` numbers the samples as an editor does. `clocks` lists the columns that held clock times,
-    now in seconds. `scalars` holds lone named numbers, and `preamble` the rows above the headings.
-    `open_ended` says that the last line has no line end. `doubts` says, by column, why its numbers
-    could be read in two ways.
+    Attributes:
+        rows: The samples' numbers, as an editor counts them.
+        clocks: The columns that held clock times, now in seconds from their `origins`.
+        scalars: Lone named numbers.
+        preamble: The rows above the samples, which `separator` cut into cells.
+        open_ended: The last line has no line end.
+        doubts: By column, why its numbers could be read in two ways.
+        times: Each column's own times, where they share no rows, under `time_heading`.
+        leading: The column that stands first in the file.
     """
 
     names: list[str]
@@ -32,6 +38,11 @@ class Sheet:
     preamble: list[list[str]] = field(default_factory=list)
     open_ended: bool = False
     doubts: dict[int, str] = field(default_factory=dict)
+    origins: dict[int, float] = field(default_factory=dict)
+    separator: str = "\t"
+    times: list[Floats] = field(default_factory=list)
+    time_heading: str = ""
+    leading: int = 0
 
     def channel(self, index: int) -> Channel:
         name = self.names[index] or f"column {index + 1}"
@@ -44,6 +55,15 @@ class Sheet:
             f"\n  {i + 1}  {name or '(no name)'}: {_summary(column)}"
             for i, (name, column) in enumerate(shown)
         )
+
+
+def sheet_of_series(series: Sequence[tuple[str, Floats, Floats]], time_heading: str = "") -> Sheet:
+    """The sheet of signals that are each a name, times and values."""
+    if not series:
+        raise DataError("The file holds no numbers.")
+    names, times, columns = map(list, zip(*series, strict=True))
+    rows = range(1, max(map(len, columns)) + 1)
+    return Sheet(names, columns, rows, times=times, time_heading=time_heading)
 
 
 def check_size(samples: int) -> None:

@@ -1,7 +1,6 @@
 """Reading delimited text and serial monitors' captures."""
 
 import io
-import re
 import warnings
 from dataclasses import replace
 from itertools import islice
@@ -11,16 +10,14 @@ from typing import TextIO
 import numpy as np
 
 from plantfit.errors import DataError
-from plantfit.records.layout import CLOCK, Layout, layout_of
+from plantfit.records.labelled import STAMP, is_labelled, read_events, read_labelled, stamp_seconds
+from plantfit.records.layout import Layout, layout_of
+from plantfit.records.long_tables import long_form
 from plantfit.records.sheet import MOST_SAMPLES, Sheet, check_size
 
 _HEAD = 400
 _LONGEST_LINE = 100_000
 _ROWS_AT_ONCE = 200_000
-_STAMP = re.compile(r"^\[?(\d\d:\d\d:\d\d\.\d+)\]? ?(?:->|>|\]) ?")
-_LABELLED = re.compile(
-    r"([^\W\d][\w ()\[\]%/]*?)\s*[:=]\s*([-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf))", re.I
-)
 
 
 def read_text(path: Path) -> Sheet:
@@ -29,13 +26,13 @@ def read_text(path: Path) -> Sheet:
         if any("\0" in line for line in head[1:20]) and "".join(head).count("\0") > len(head):
             raise DataError("This is not UTF-8 text. Save it as CSV (UTF-8), xlsx, .mat or .npz.")
         late = [line for line in head[len(head) // 2 :] if line.strip()]
-        labelled = 2 * sum(
-            bool(_LABELLED.search(CLOCK.sub("", line[:2000]))) for line in late
-        ) > len(late)
-        stamped = 2 * sum(bool(_STAMP.match(line)) for line in late) > len(late)
+        stamped = 2 * sum(bool(STAMP.match(line)) for line in late) > len(late)
         file.seek(0)
-        if labelled:
-            return _labelled(file)
+        if events := read_events(file, head):
+            return events
+        file.seek(0)
+        if 2 * sum(map(is_labelled, late)) > len(late):
+            return read_labelled(file)
         sheet = _stamped(file) if stamped else _delimited(file)
     with path.open("rb") as raw:
         raw.seek(-1, io.SEEK_END)
@@ -55,7 +52,7 @@ def _delimited(file: TextIO) -> Sheet:
             "with a column for the input and one for the output."
         )
     try:
-        return _clean(file, layout)
+        return _mixed(file, layout) if long_form(layout) else _clean(file, layout)
     except ValueError:
         return _mixed(file, layout)
 
@@ -81,7 +78,9 @@ def _clean(file: TextIO, layout: Layout) -> Sheet:
     if lines > len(table) or table.shape[1] != len(layout.names):
         raise ValueError("empty lines would upset the rows' numbers")
     rows = range(layout.first + 1, layout.first + 1 + len(table))
-    return Sheet(layout.names, list(table.T), rows, preamble=layout.preamble)
+    return Sheet(
+        layout.names, list(table.T), rows, preamble=layout.preamble, separator=layout.separator
+    )
 
 
 def _mixed(file: TextIO, layout: Layout) -> Sheet:
@@ -118,44 +117,15 @@ def _stamped(file: TextIO) -> Sheet:
     """A serial monitor's clock goes last, so that columns keep the numbers that the board gave."""
     stamps, lines = [], io.StringIO()
     for line in file:
-        stamp = _STAMP.match(line)
-        stamps.append(_clock(stamp))
+        stamp = STAMP.match(line)
+        stamps.append(stamp_seconds(stamp))
         lines.write(line[stamp.end() if stamp else 0 :])
     check_size(len(stamps))
     sheet = _delimited(lines)
+    if sheet.times:
+        return sheet
     times = np.array(stamps)[np.asarray(sheet.rows) - 1]
     clocks = sheet.clocks | {len(sheet.names)}
     return replace(
         sheet, names=[*sheet.names, "received"], columns=[*sheet.columns, times], clocks=clocks
     )
-
-
-def _labelled(file: TextIO) -> Sheet:
-    """Lines such as "pwm:120, rpm:933.5". A label that comes again starts the next sample."""
-    samples: list[dict[str, float]] = []
-    rows = []
-    for row, line in enumerate(file, 1):
-        stamp = _STAMP.match(line)
-        values = {
-            name: float(v)
-            for name, v in _LABELLED.findall(line[stamp.end() if stamp else 0 :][:2000])
-        }
-        if values and (not samples or len(values) > 1 or values.keys() & samples[-1].keys()):
-            samples.append({"received": _clock(stamp)} if stamp else {})
-            rows.append(row)
-            check_size(len(rows))
-        if values:
-            samples[-1] |= values
-    typical = max(samples[len(samples) // 2 :][:20], key=len)
-    names = sorted(typical, key=lambda name: name == "received")
-    kept = [i for i, sample in enumerate(samples) if sample.keys() & typical.keys() - {"received"}]
-    columns = [np.array([samples[i].get(name, np.nan) for i in kept]) for name in names]
-    clocks = frozenset([len(names) - 1] if "received" in names else [])
-    return Sheet(names, columns, np.array(rows)[kept], clocks)
-
-
-def _clock(stamp: re.Match[str] | None) -> float:
-    if not stamp:
-        return np.nan
-    hours, minutes, seconds = map(float, stamp[1].split(":"))
-    return 3600 * hours + 60 * minutes + seconds

@@ -8,18 +8,9 @@ from numpy.typing import NDArray
 
 from plantfit.arrays import Floats
 from plantfit.errors import DataError
-from plantfit.records.columns import words
-from plantfit.records.record import Finding
-from plantfit.units import rows_text, time_text
+from plantfit.records.channels import Finding
+from plantfit.units import TIME_UNITS, rows_text, time_text
 
-_UNITS = {
-    1.0: "s sec secs second seconds",
-    1e-3: "ms msec millis millisecond milliseconds",
-    1e-6: "us \u00b5s \u03bcs usec micros microsecond microseconds",
-    1e-9: "ns nanos nanoseconds",
-    60.0: "min mins minute minutes",
-    3600.0: "h hr hour hours",
-}
 _LONGEST_GAP = 1000  # A longer pause is kept as this many missing samples.
 _EVEN = 0.1
 _DAY = 86_400.0
@@ -31,15 +22,17 @@ class Gridded:
     y: Floats
     period: float
     findings: list[Finding]
+    start: float = 0.0  # Seconds, on the file's own clock
 
 
-def unit_named(text: str) -> float | None:
-    """The seconds in the unit that a heading such as "time_ms" or "Time [s]" mentions."""
-    own = words(text)
-    return next(
-        (size for word in own[::-1] for size, names in _UNITS.items() if word in names.split()),
-        None,
-    )
+@dataclass(frozen=True)
+class Hints:
+    """What is known of the times, in seconds: their `unit`, the `period` that the user or the file
+    states, and the `usual` period of such records."""
+
+    unit: float | None = None
+    period: float | None = None
+    usual: float | None = None
 
 
 def gridded(
@@ -47,13 +40,9 @@ def gridded(
     u: Floats,
     y: Floats,
     rows: Sequence[int] | NDArray[np.int64],
-    unit: float | None,
-    period: float | None,
+    hints: Hints,
 ) -> Gridded:
-    """Put the samples on an even grid, with missing ones at every gap and every jump of the clock.
-
-    `unit` is the seconds in one of `time`'s units. Without it, `period` or the numbers decide.
-    """
+    """Samples by channels on an even grid, with missing ones at each gap or jump of the clock."""
     findings = []
     if not (timed := np.isfinite(time)).all():
         where = rows_text(np.asarray(rows)[~timed])
@@ -88,12 +77,8 @@ def gridded(
         )
         time, u, y, rows = time[kept], u[kept], y[kept], np.asarray(rows)[kept]
     steps = np.diff(time)
-    low, usual, high = np.quantile(steps[steps > 0][:1_000_000], [0.1, 0.5, 0.9])
-    broken = (steps < 0) | (steps > max(1.5 * usual, min(high + (high - low), 3 * usual)))
-    regular = steps[~broken]
-    step = _typical(regular, time)
-    if unit is None:
-        unit = _guessed_unit(time, steps, regular, period, findings)
+    broken, regular, step = regular_steps(time)
+    unit = time_unit(time, regular, hints, findings)
     breaks = np.flatnonzero(broken) + 1
     findings += _break_findings(steps[breaks - 1] * unit, [rows[i] for i in breaks.tolist()])
     whole = bool(np.all(regular == np.rint(regular)))
@@ -109,7 +94,7 @@ def gridded(
                 "Log from a timer for a sharper model.",
             )
         )
-    parts = []
+    parts: list[tuple[Floats, ...]] = []
     for start, stop in zip([0, *breaks], [*breaks, len(time)], strict=True):
         if start:
             missing = int(
@@ -119,13 +104,25 @@ def gridded(
                     min(_LONGEST_GAP, 1 + 4 * len(time) // len(breaks)),
                 )
             )
-            parts.append((np.full(missing, np.nan),) * 2)
+            parts.append(tuple(np.full((missing, s.shape[1]), np.nan) for s in (u, y)))
         part = u[start:stop], y[start:stop]
         parts.append(_resampled(time[start:stop], *part, step) if uneven else part)
     u, y = (
         parts[0] if len(parts) == 1 else (np.concatenate(side) for side in zip(*parts, strict=True))
     )
-    return Gridded(u, y, float(f"{step * unit:.{4 if unit == _DAY else 12}g}"), findings)
+    return Gridded(u, y, period_of(step, unit), findings, time[0] * unit)
+
+
+def period_of(step: float, unit: float) -> float:
+    return float(f"{step * unit:.{4 if unit == _DAY else 12}g}")
+
+
+def regular_steps(time: Floats) -> tuple[NDArray[np.bool_], Floats, float]:
+    """Which steps of the time are gaps or jumps, the other steps, and the typical one."""
+    steps = np.diff(time)
+    low, usual, high = np.quantile(steps[steps > 0][:1_000_000], [0.1, 0.5, 0.9])
+    broken = (steps < 0) | (steps > max(1.5 * usual, min(high + (high - low), 3 * usual)))
+    return broken, steps[~broken], _typical(steps[~broken], time)
 
 
 def _typical(regular: Floats, time: Floats) -> float:
@@ -153,12 +150,16 @@ def _spread_out(time: Floats) -> Floats:
     return np.asarray(np.arange(len(time)) * step + np.cumsum(pauses))
 
 
-def _guessed_unit(
-    time: Floats, steps: Floats, regular: Floats, period: float | None, findings: list[Finding]
-) -> float:
+def time_unit(time: Floats, regular: Floats, hints: Hints, findings: list[Finding]) -> float:
+    """The seconds in one unit of `time`, whose steps outside gaps are `regular`."""
     step = float(regular.mean())
-    if period is not None:
-        return min(_UNITS, key=lambda size: abs(np.log(step * size / period)))
+    counts = bool(np.all(regular == 1))
+    if hints.unit:
+        return hints.unit
+    if hints.period and counts:
+        return hints.period
+    if period := hints.period or hints.usual:
+        return min(TIME_UNITS, key=lambda size: abs(np.log(step * size / period)))
     for size in (1.0, 1e-3, 1e-6, 1e-9):
         if (
             1e9 < time[0] * size < 4e9 and step * size < 4000 and (size < 1 or step < 100)
@@ -166,9 +167,13 @@ def _guessed_unit(
             return size
     if 36_526 < time[0] < 73_050 and step < 0.05 and _is_round(step * _DAY) and not _is_round(step):
         return _DAY  # A spreadsheet's date of this century, saved as a number.
-    if step < 5 or np.any(regular != np.rint(regular)):
+    if np.any(time != np.rint(time)):
         return 1.0
-    ticks = np.ptp(regular) > 1 or np.any(steps < 0)
+    if counts and time[0] in (0, 1):
+        message = "The time column names no unit and steps by 1, so it is taken as seconds."
+        findings.append(Finding("time-unit", message, "If it counts samples, give --period."))
+        return 1.0
+    ticks = np.ptp(regular) > 1 or np.any(np.diff(time) < 0)
     if not ticks or step >= 500:
         raise DataError(
             f"The time column steps by {step:g} and names no unit. Give --time-unit s, ms or us."
@@ -206,17 +211,23 @@ def _break_findings(jumps: Floats, rows: list[int]) -> list[Finding]:
 
 
 def _resampled(time: Floats, u: Floats, y: Floats, step: float) -> tuple[Floats, Floats]:
-    """The output between its samples, and the mean of the held input over each new period."""
+    """The outputs between their samples, and the mean of each held input over each new period."""
     grid = time[0] + step * np.arange(int((time[-1] - time[0]) / step + 1e-9) + 2)
-    edges = np.append(time, grid[-1] + step)
+    inputs = [held_means(time, column, grid) for column in u.T]
+    return np.transpose(inputs), np.transpose(
+        [np.interp(grid[:-1], time, column) for column in y.T]
+    )
+
+
+def held_means(time: Floats, u: Floats, grid: Floats) -> Floats:
+    """The mean of `u`, held from each `time` on, between each point of the grid and the next."""
+    edges = np.append(time, max(grid[-1], time[-1]) + grid[1] - grid[0])
 
     def mean_held(values: Floats) -> Floats:
         area = np.concatenate([[0], np.cumsum(values * np.diff(edges))])
-        return np.asarray(np.diff(np.interp(grid, edges, area)) / step)
+        return np.asarray(np.diff(np.interp(grid, edges, area)) / np.diff(grid))
 
-    held = u[np.searchsorted(time, grid[:-1], "right") - 1]
+    held = u[np.maximum(np.searchsorted(time, grid[:-1], "right") - 1, 0)]
     mean = mean_held(np.nan_to_num(u))
     mean = np.where(np.abs(mean - held) < 1e-7 * np.nanmax(np.abs(u), initial=0), held, mean)
-    return np.where(mean_held(np.isnan(u) * 1.0) > 1e-6, np.nan, mean), np.interp(
-        grid[:-1], time, y
-    )
+    return np.where(mean_held(np.isnan(u) * 1.0) > 1e-6, np.nan, mean)

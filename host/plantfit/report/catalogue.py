@@ -8,6 +8,7 @@ from plantfit.control.controller import Controller
 from plantfit.errors import DataError
 from plantfit.models.model import Model
 from plantfit.records.record import Record
+from plantfit.report.channel_charts import gains_chart, steps_chart
 from plantfit.report.chart import Chart
 from plantfit.report.control_summaries import controller_summary, run_summary
 from plantfit.report.frequency_charts import bode_chart, loop_chart, pole_chart
@@ -59,7 +60,7 @@ def chosen(sections: Sequence[Section], names: str | Sequence[str] | None) -> li
     if not any(found):
         raise DataError(
             f"There is nothing to show in {' or '.join(map(repr, wanted))}: regions need a "
-            "polytopic model, a static curve a plant that settles, and the rest a record that "
+            "polytopic model, a static curve one loop that settles, and the rest a record that "
             "moves. Choose another chart."
         )
     return found
@@ -71,7 +72,7 @@ def _run(name: str, run: Record) -> Section:
 
 def _log(name: str, log: Log) -> Section:
     charts: dict[str, Callable[[], Chart | None]] = {
-        "data": lambda: data_chart(log.record, log.free_runs)
+        "data": lambda: data_chart(log.record, log.free_runs, log.predicts)
     }
     if log.models:
         charts["residuals"] = lambda: residual_chart(log.record, log.free_runs)
@@ -83,10 +84,10 @@ def _log(name: str, log: Log) -> Section:
 def _model(name: str, model: Model, subjects: Subjects) -> Section:
     record = subjects.record_for(model)
     charts = {
-        "step": lambda: step_chart(model),
-        "bode": lambda: bode_chart(model, record),
+        "step": lambda: step_chart(model) if model.siso else steps_chart(model),
+        "bode": lambda: bode_chart(model, record) if model.siso else gains_chart(model),
         "poles": lambda: pole_chart(model),
-        "static": lambda: static_chart(model, record),
+        "static": lambda: static_chart(model, record) if model.siso else None,
         "regions": lambda: region_chart(model, record),
     }
     return Section("model", name, lambda: model_summary(name, model, subjects.logs), charts)

@@ -14,7 +14,7 @@ from plantfit.models.model import Model
 from plantfit.records.record import Channel, Record
 from plantfit.report.chart import BLUE, GREEN, GREY, ORANGE, Chart, Panel, Series, Style, guide
 
-_FREQUENCY = "frequency (Hz)"
+FREQUENCY = "frequency (Hz)"
 _LEAST_COHERENCE = 0.5
 _FARTHEST_ZERO = 4.0
 _MOST_LAG = 720.0  # Degrees. A dead time winds on without end, and would flatten the rest.
@@ -40,7 +40,7 @@ def bode_chart(
     """A model's response, one measured from a record, and that of stepped sines."""
     points: list[tuple[str, Floats, Complexes, str, Style]] = []
     caption = ""
-    if record is not None:
+    if record is not None and record.siso:
         try:
             found = measured_response(record)
             good = found.coherence >= _LEAST_COHERENCE
@@ -55,13 +55,19 @@ def bode_chart(
     gains, phases, curves = [], [], []
     if model is not None:
         locals_ = local_models(model)
-        grid = _grid(locals_, min((entry[1][0] for entry in points), default=np.inf), model.period)
+        grid = frequencies(
+            locals_, min((entry[1][0] for entry in points), default=np.inf), model.period
+        )
         name, width = ("model", 1.6) if len(model.regions) == 1 else ("each region", 0.9)
         for local in locals_:
             response = local.frequency_response(grid)
             curves.append(_degrees(response))
             gains.append(Series(name, grid, _size(response), width=width))
             phases.append(Series("", grid, curves[-1], width=width))
+        if model.uncertainty and model.linear:
+            known = grid[grid >= model.uncertainty.hertz[0]]
+            bound = np.fmin(2 * model.uncertainty.at(known).ravel(), 10 * np.nanmax(gains[0].y))
+            gains.append(Series("uncertainty (95%)", known, bound, ORANGE, "dashed", 0.9))
     for name, hertz, gain, shade, style in points:
         phase = _degrees(gain)
         if curves:
@@ -74,7 +80,7 @@ def bode_chart(
     channels = [(given.output, given.input) for given in (model, record) if given is not None]
     label = f"gain ({ratio_unit(*channels[0])})" if channels else "gain"
     panels = [Panel(label, gains, 1.7, log=True), _phase_panel(phases)]
-    return Chart("Frequency response", _FREQUENCY, panels, caption, log=True)
+    return Chart("Frequency response", FREQUENCY, panels, caption, log=True)
 
 
 def loop_chart(controller: Controller) -> Chart:
@@ -97,7 +103,7 @@ def loop_chart(controller: Controller) -> Chart:
         _phase_panel(phases),
     ]
     caption = "The feedback loop round the typical region. The margins are read from such curves."
-    return Chart("Feedback loop", _FREQUENCY, panels, caption, log=True)
+    return Chart("Feedback loop", FREQUENCY, panels, caption, log=True)
 
 
 def pole_chart(model: Model) -> Chart:
@@ -121,7 +127,7 @@ def pole_chart(model: Model) -> Chart:
     return Chart("Poles and zeros", "real part of z", [panel], caption, limits=across)
 
 
-def _grid(models: Sequence[Model], lowest: float, period: float) -> Floats:
+def frequencies(models: Sequence[Model], lowest: float, period: float) -> Floats:
     """From below the slowest corner to just short of the Nyquist frequency, with each peak."""
     poles = np.concatenate([[], *(model.poles() for model in models)]).astype(complex)
     rates = np.log(poles[abs(poles) > 1e-9]) / (2 * np.pi * period)

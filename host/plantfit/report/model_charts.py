@@ -22,6 +22,8 @@ _FAR = 20  # Widths of the data.
 
 def keeps_moving(model: Model) -> bool:
     """Whether the model integrates, or has regions whose slowest poles stand for an integrator."""
+    if not model.siso:
+        return integrates(model)
     ends = [equilibrium(model, input=u) for u in model.input_range]
     if integrates(model) or not any(end.exact for end in ends):
         return True
@@ -39,7 +41,7 @@ def step_chart(model: Model) -> Chart:
     sizes += [ends[0]] * (abs(ends[0]) > abs(ends[1]) / 4)
     linear = len(model.regions) == 1
     moves = keeps_moving(model)
-    samples, state = _settling_samples(model, moves), equilibrium(model, input=base).state
+    samples, state = settling_samples(model, moves), equilibrium(model, input=base).state
     if moves:
         model, state = replace(model, state_limits=None), _standstill(model)
     idle, series = simulate(model, np.full(samples + 1, base), state=state), []
@@ -62,7 +64,7 @@ def static_chart(model: Model, record: Record | None) -> Chart | None:
     low, high = model.input_range
     levels = np.linspace(low, high, 2 if model.linear else _LEVELS)
     moves = keeps_moving(model)
-    samples = _settling_samples(model, moves)
+    samples = settling_samples(model, moves)
     if moves:
         free, start = replace(model, state_limits=None), _standstill(model)
         settled = np.array([_steady_speed(free, start, u, samples) for u in levels.tolist()])
@@ -84,7 +86,7 @@ def _standstill(model: Model) -> Floats:
     return equilibrium(model, output=float(np.mean(model.output_range or 0.0))).state
 
 
-def _settling_samples(model: Model, moves: bool) -> int:
+def settling_samples(model: Model, moves: bool) -> int:
     """Long enough for the slowest mode of most regions, and short of an unstable one's overflow."""
     lengths = []
     for region in model.regions:
@@ -96,7 +98,7 @@ def _settling_samples(model: Model, moves: bool) -> int:
         if len(rates):
             lengths.append(decay[growing].max() * 2 if growing.any() else decay.min())
     rate = float(np.quantile(lengths, 0.25)) if lengths else 0.1
-    return int(np.clip(_TIME_CONSTANTS / rate, 20, _LONGEST)) + min(model.delay, _LONGEST)
+    return int(np.clip(_TIME_CONSTANTS / rate, 20, _LONGEST)) + min(max(model.lags) + 1, _LONGEST)
 
 
 def _steady_speed(model: Model, start: Floats, u: float, samples: int) -> float:

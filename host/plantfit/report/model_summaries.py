@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from plantfit.identify.screening import span
 from plantfit.identify.validation import Validation
 from plantfit.models.boxes import format_boxes
 from plantfit.models.model import Model
-from plantfit.models.text import percent
+from plantfit.models.text import gain_rows, modes, percent
 from plantfit.models.tree import splits
+from plantfit.records.channels import each, labels
 from plantfit.records.record import Finding, Record
 from plantfit.report.subjects import Log
 from plantfit.report.summary import Level, Summary, Table, fit_level, stream_findings, worst
@@ -25,7 +27,7 @@ _NOTABLE = 10.0
 def log_summary(log: Log) -> Summary:
     record, rows = log.record, []
     verdict = (
-        f"{len(record):,} samples of {record.input.label} and {record.output.label}, "
+        f"{len(record):,} samples of {labels(record.inputs)} and {labels(record.outputs)}, "
         f"{time_text(record.period)} apart."
     )
     findings = [*stream_findings(record), *record.findings, *_flaws(record)]
@@ -35,7 +37,8 @@ def log_summary(log: Log) -> Summary:
             findings.append(Finding("unscored", str(score)))
             levels.append("check")
             continue
-        verdict += f" The free run of {name} fits {percent(score.fit_percent)} of it."
+        run = "prediction" if score.horizon else "free run"
+        verdict += f" The {run} of {name} fits {percent(score.fit_percent)} of it."
         said = {finding.code for finding in model.evidence.findings}
         findings += [finding for finding in score.findings if finding.code not in said]
         if (fit := log.fit(name)) > score.fit_percent + _NOTABLE:
@@ -43,16 +46,20 @@ def log_summary(log: Log) -> Summary:
         levels.append(fit_level(fit))
         if levels[-1] != "good":
             findings.insert(0, _mismatch(f"The model {name}".removesuffix(" model"), "it", fit))
-        errors = (amount(e, record.output.unit) for e in (score.rmse, score.largest_error))
-        rows.append([name, percent(score.fit_percent), *errors])
+        figures = score.output_fits, each(score.rmse), each(score.largest_error)
+        for output, own, *errors in zip(record.outputs, *figures, strict=True):
+            whose = name + f": {output.name}" * (len(record.outputs) > 1)
+            rows.append([whose, percent(own), *(amount(error, output.unit) for error in errors)])
     signals = [
         [channel.label, *(amount(end, digits=5) for end in span([y])), f"{np.isnan(y).sum():,}"]
-        for channel, y in ((record.input, record.u), (record.output, record.y))
+        for channel, y in zip(
+            record.inputs + record.outputs, [*record.U.T, *record.Y.T], strict=True
+        )
     ]
     tables = [
         Table("Signals", ["signal", "least", "greatest", "missing"], signals),
         Table(
-            "Free run, as plantfit validate scores it",
+            f"{'Prediction' if log.predicts else 'Free run'}, as plantfit validate scores it",
             ["model", "fit", "RMSE", "largest error"],
             rows,
         ),
@@ -76,13 +83,14 @@ def model_summary(name: str, model: Model, logs: Mapping[str, Log]) -> Summary:
     """A record beside the model is evidence too."""
     evidence, count = model.evidence, len(model.regions)
     kind = "A linear model" if count == 1 else f"A polytopic model of {count} regions"
-    verdict = f"{kind} from {model.input.label} to {model.output.label}. "
+    verdict = f"{kind} from {labels(model.inputs)} to {labels(model.outputs)}. "
     level: Level = "check"
     step = "Next, `plantfit validate` scores it on another record."
     if evidence.fit_percent is None:
         verdict += "It has no score on held-out data."
     else:
-        verdict += f"Its free run fits {percent(evidence.fit_percent)} of held-out data."
+        run = f"prediction {evidence.horizon} samples ahead" if evidence.horizon else "free run"
+        verdict += f"Its {run} fits {percent(evidence.fit_percent)} of held-out data."
         level = worst([fit_level(evidence.fit_percent), "check" if evidence.findings else "good"])
     findings = list(evidence.findings)
     for log_name, log in logs.items():
@@ -94,18 +102,28 @@ def model_summary(name: str, model: Model, logs: Mapping[str, Log]) -> Summary:
         level, step = "bad", "Next, deal with the findings and `plantfit fit` again."
     elif level == "good":
         step = "It is ready for `plantfit design`."
-    unit = model.output.unit
+
+    def by_output(values: Any) -> str:
+        return ", ".join(
+            amount(v, y.unit) for v, y in zip(each(values), model.outputs, strict=False)
+        )
+
+    ranges = zip(model.input_ranges, model.inputs, strict=True)
     facts = [
         ["method", evidence.method],
         ["period", time_text(model.period)],
         ["states", str(model.states)],
-        ["delay, in samples", str(model.delay)],
-        ["input range", "{:.4g} to {:.4g} ".format(*model.input_range) + model.input.unit],
-        ["held-out RMSE", amount(evidence.rmse, unit)],
-        ["sensor noise", amount(evidence.noise, unit)],
+        ["delay, in samples", ", ".join(map(str, each(model.delay)))],
+        ["input range", ", ".join(f"{a:.4g} to {amount(b, u.unit, 4)}" for (a, b), u in ranges)],
+        ["held-out RMSE", by_output(evidence.rmse)],
+        ["sensor noise", by_output(evidence.noise)],
     ]
     tables, listing = [Table("Structure", [], facts)], ""
-    if count == 1:
+    if count == 1 and not model.siso:
+        headings, *gains = gain_rows(model)
+        tables.insert(0, Table("Static gains", ["output", *headings[1:]], gains))
+        listing = "time constants: " + modes(model.regions[0], model.period)
+    elif count == 1:
         tables, listing = [_physical(model), *tables], str(model).split("\n\n")[1]
     elif not any(split.width for split in splits(model.tree)):
         with suppress(DataError):  # Only boxes have such a table.
@@ -116,13 +134,14 @@ def model_summary(name: str, model: Model, logs: Mapping[str, Log]) -> Summary:
 def _flaws(record: Record) -> list[Finding]:
     """What shows before any fit."""
     findings = []
-    for channel, y, advice in (
-        (record.input, record.u, "A fit must assume what it was before. Log the step itself."),
-        (record.output, record.y, "Check the sensor and the column, or raise the amplitude."),
+    for channels, signals, advice in (
+        (record.inputs, record.U, "A fit must assume what it was before. Log the step itself."),
+        (record.outputs, record.Y, "Check the sensor and the column, or raise the amplitude."),
     ):
-        low, high = span([y])
-        if not low < high:
-            findings.append(Finding("constant", f"{channel.name} never changes.", advice))
+        for channel, signal in zip(channels, signals.T, strict=True):
+            low, high = span([signal])
+            if not low < high:
+                findings.append(Finding("constant", f"{channel.name} never changes.", advice))
     try:
         refuse_without_excitation([record])
     except FitError as error:

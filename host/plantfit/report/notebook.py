@@ -17,7 +17,7 @@ def notebook_html(thing: Model | Controller) -> str:
     (section,) = sections_of(subjects)
     names = None
     if isinstance(thing, Model):
-        names = "step", "bode" if len(thing.regions) == 1 else "static"
+        names = "step", "bode" if thing.linear or not thing.siso else "static"
     figure = figure_of(subjects, names, "")
     picture = f'<img alt="plots" src="data:image/png;base64,{b64encode(png(figure)).decode()}">'
     heading = text("span", f"\N{MIDDLE DOT} {section.heading}")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from plantfit import __version__
 from plantfit.errors import PlantfitError
-from plantfit.records.reading import read
+from plantfit.records.reading import read_logs
 from plantfit.report.catalogue import Section, chosen, sections_of
 from plantfit.report.chart import Chart
 from plantfit.report.markup import details, element, text, verdict
@@ -30,13 +30,13 @@ def write_report(
     *,
     chart: str | Sequence[str] | None = None,
     title: str = "",
-    reader: Reader = read,
+    reader: Reader = read_logs,
 ) -> list[Section]:
     """Write a page about records, models, controllers and control runs, or about their files.
 
     A record given with a model is held against that model's free run. If `out` ends in .png, .svg
     or .pdf it gets the figure of `plantfit.plot`. `chart` picks charts by name, and `reader` opens
-    logs. Each section returned has a `summary` with a `level`, a `verdict` and `findings`.
+    the logs. Each section returned has a `summary` with a `level`, a `verdict` and `findings`.
     `out` is by default report.html, numbered if that exists.
 
     >>> plantfit.write_report([record, model], "motor.html")  # doctest: +SKIP

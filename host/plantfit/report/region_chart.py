@@ -7,9 +7,11 @@ import numpy as np
 
 from plantfit.arrays import Floats
 from plantfit.control.survey import shares, visited
-from plantfit.identify.holdout import WARM_UP, longest_stretch
+from plantfit.identify.holdout import WARM_UP
+from plantfit.identify.runs import horizon_for, stretches
 from plantfit.models.model import Model, Region, RegionTree
 from plantfit.models.simulation import lagged, trajectory
+from plantfit.models.text import signal_names
 from plantfit.models.tree import Split, splits
 from plantfit.records.record import Channel, Record
 from plantfit.report.chart import INK, Cell, Chart, Panel, Series
@@ -25,19 +27,22 @@ def region_chart(model: Model, record: Record | None) -> Chart | None:
         return None
     errors = np.array([np.nan if r.error is None else r.error for r in model.regions])
     measure, series = "largest error in the fit", []
-    u, y = (np.empty(0),) * 2 if record is None else longest_stretch([record], _MOST_SAMPLES)
-    traced = len(u) > 2 * _SPEED_WINDOW
-    if traced:
-        states = trajectory(model, u, y[:WARM_UP])
-        points = np.column_stack([states, lagged(u, model.input_lag, u[0])])
+    start, stop = max(
+        stretches(record) if record else [], key=lambda s: s[1] - s[0], default=(0, 0)
+    )
+    traced = stop - start > 2 * _SPEED_WINDOW and not horizon_for(model, stop - start)
+    if record and traced:
+        u, y = (side[start:stop][:_MOST_SAMPLES] for side in (record.U, record.Y))
+        states = trajectory(model, u, y[: WARM_UP + np.isfinite(y).any(axis=1).argmax()])
+        points = np.column_stack([states, lagged(u, model.lags, u[0])])
         if np.isnan(errors).all():
-            errors, measure = _errors(model, points, y)
+            errors, measure = _errors(model, points, y[:, 0])
     else:
-        points = visited(model)
+        points = _likely_points(model)
     points = points[np.isfinite(points).all(axis=1)]
     plane = _plane(model, points)
     seen = points @ plane.T
-    shift = model.d * np.array([_is_output(model, signal) for signal in plane])
+    shift = model.reading[0, -1] * np.array([_is_output(model, signal) for signal in plane])
     if traced:
         # A stride short enough to keep the curve's shape, on as much of it as that allows.
         stride = min(5, 1 + len(seen) // _MOST_POINTS)
@@ -66,15 +71,25 @@ def region_chart(model: Model, record: Record | None) -> Chart | None:
     return Chart("Regions", _label(model, plane[0]), [panel], caption, limits=tuple(bounds[0]))
 
 
+def _likely_points(model: Model) -> Floats:
+    if model.siso and model.predictor is None:
+        return visited(model)
+    states = (
+        np.tile([-1.0, 1.0], (model.states, 1)) if model.state_range is None else model.state_range
+    )
+    low, high = np.vstack([states, model.input_ranges]).T
+    return np.random.default_rng(0).uniform(low, high, (_MOST_POINTS, len(low)))
+
+
 def _errors(model: Model, points: Floats, y: Floats) -> tuple[Floats, str]:
     """The RMS residual in each region. An integrator keeps old errors, so its speed counts."""
-    residual = y - points @ np.append(model.C, model.D) - model.d
-    measure = Channel("RMS residual", model.output.unit)
+    residual = np.nan_to_num(y - points @ model.reading[0, :-1] - model.reading[0, -1])
+    measure = Channel("RMS residual", model.outputs[0].unit)
     if keeps_moving(model):
         half = _SPEED_WINDOW // 2
         residual = (residual[2 * half :] - residual[: -2 * half]) / (2 * half * model.period)
         points = points[half:-half]
-        measure = Channel("RMS residual in speed", f"{model.output.unit or '1'}/s")
+        measure = Channel("RMS residual in speed", f"{model.outputs[0].unit or '1'}/s")
     weights = shares(model.tree, points)
     with np.errstate(invalid="ignore"):
         return np.sqrt(weights @ residual**2 / weights.sum(axis=1)), measure.label
@@ -84,7 +99,7 @@ def _plane(model: Model, points: Floats) -> Floats:
     """The two signals to draw, as rows over (x, u): those that split most, then the output."""
     used = Counter(tuple(np.round(_direction(split.on), 9)) for split in splits(model.tree))
     wanted = [np.array(on) for on, _ in used.most_common()]
-    wanted += [np.append(model.C, model.D), *np.eye(model.states + 1)[::-1]]
+    wanted += [model.reading[0, :-1], *np.eye(model.states + len(model.inputs))[::-1]]
     scaled = np.array(wanted) * np.where(np.ptp(points, axis=0), points.std(axis=0), 1.0)
     scaled /= np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-300
     other = wanted[np.flatnonzero((abs(scaled @ scaled[0]) < 1 - 1e-12) & scaled.any(axis=1))[0]]
@@ -128,24 +143,27 @@ def _boxes(
 
 
 def _is_output(model: Model, signal: Floats) -> bool:
-    return np.allclose(signal, np.append(model.C, model.D))
+    return np.allclose(signal, model.reading[0, :-1])
 
 
 def _second_is_speed(model: Model) -> bool:
     moved = np.median([region.A[0, 1] for region in model.regions]) / model.period
-    return _is_output(model, np.eye(model.states + 1)[0]) and bool(abs(moved - 1) < 0.1)
+    return _is_output(model, np.eye(model.states + len(model.inputs))[0]) and bool(
+        abs(moved - 1) < 0.1
+    )
 
 
 def _label(model: Model, signal: Floats) -> str:
     if _is_output(model, signal):
-        return model.output.label
-    names = [*(f"x{i + 1}" for i in range(model.states)), "u"]
+        return model.outputs[0].label
+    names = signal_names(model)
     terms = [(weight, name) for weight, name in zip(signal, names, strict=True) if weight]
     if len(terms) == 1 and terms[0][0] == 1:
         name = terms[0][1]
         if name == "x2" and _second_is_speed(model):
-            return f"speed, x2 ({model.output.unit or '1'}/s)"
-        return model.input.label if name == "u" else f"state {name}"
+            return f"speed, x2 ({model.outputs[0].unit or '1'}/s)"
+        place = names.index(name) - model.states
+        return f"state {name}" if place < 0 else model.inputs[place].label
     if len(terms) > 3:
         return "a blend of the states"
     return " ".join(f"{weight:+.2g} {name}" for weight, name in terms).removeprefix("+")

@@ -12,20 +12,21 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from plantfit.arrays import Floats
+from plantfit.arrays import Floats, by_channel
 from plantfit.control.controller import Controller
 from plantfit.control.files import load_model_or_controller
 from plantfit.errors import DataError, FitError, PlantfitError
 from plantfit.identify.holdout import score_of
-from plantfit.identify.screening import require_period
+from plantfit.identify.runs import horizon_for
+from plantfit.identify.screening import matched
 from plantfit.identify.validation import Validation, free_run, validate
 from plantfit.models.model import Model
-from plantfit.records.reading import read
+from plantfit.records.reading import read_logs
 from plantfit.records.record import Record
 from plantfit.storage import PathLike
 
 Thing: TypeAlias = Record | Model | Controller | PathLike
-Reader: TypeAlias = Callable[..., Record]
+Reader: TypeAlias = Callable[..., list[Record]]
 
 # How a model or a controller begins, and a table of boxes.
 _STORED = re.compile(rb'\{\s*"format": "plantfit |period \d')
@@ -42,6 +43,11 @@ class Log:
     def free_runs(self) -> dict[str, Floats]:
         return {name: free_run(model, self.record) for name, model in self.models.items()}
 
+    @property
+    def predicts(self) -> bool:
+        """Whether a model is unstable, so that its entry in `free_runs` holds predictions."""
+        return any(horizon_for(model, len(self.record)) for model in self.models.values())
+
     @cached_property
     def scores(self) -> dict[str, Validation | FitError]:
         found: dict[str, Validation | FitError] = {}
@@ -55,7 +61,11 @@ class Log:
 
     def fit(self, name: str) -> float:
         """In percent, with or without the warm-up, within which a lone step may be over."""
-        score, whole = self.scores[name], score_of(self.record.y, self.free_runs[name]).fit_percent
+        score, wholes = (
+            self.scores[name],
+            map(score_of, self.record.Y.T, by_channel(self.free_runs[name]).T),
+        )
+        whole = float(np.mean([each.fit_percent for each in wholes]))
         return max(score.fit_percent, whole) if isinstance(score, Validation) else whole
 
 
@@ -74,17 +84,28 @@ class Subjects:
         )
 
 
-def gather(things: Iterable[Thing | Sequence[Thing]], reader: Reader = read) -> Subjects:
-    """Sort things by kind. Each record meets every model of its period."""
+def gather(things: Iterable[Thing | Sequence[Thing]], reader: Reader = read_logs) -> Subjects:
+    """Sort things by kind. Each record meets every model of its period and channels."""
     found, records = Subjects(), dict[str, Record]()
-    # Logs come last, since a model can name their columns.
+    # Logs are read last, since a model can name their columns.
     listed: list[Any] = [t if isinstance(t, list | tuple) else [t] for t in things]
-    for thing in sorted(chain(*listed), key=_is_log):
-        name = ""
-        if isinstance(thing, str | os.PathLike):
-            known = [*found.models.values(), *(c.model for c in found.controllers.values()), None]
-            name = Path(thing).name
-            thing = reader(thing, like=known[0]) if _is_log(thing) else _loaded(Path(thing))
+    logs = [thing for thing in chain(*listed) if _is_log(thing)]
+    given: list[tuple[str, Any]] = [
+        (Path(thing).name, _loaded(Path(thing)))
+        if isinstance(thing, str | os.PathLike)
+        else ("", thing)
+        for thing in chain(*listed)
+        if not _is_log(thing)
+    ]
+    known = [
+        t.model if isinstance(t, Controller) else t
+        for _, t in given
+        if isinstance(t, Model | Controller)
+    ]
+    read = reader(logs, like=next(iter(known), None)) if logs else []
+    names = [Path(log).name for log in logs]
+    given += zip(names if len(read) == len(logs) else [" + ".join(names)], read, strict=True)
+    for name, thing in given:
         if isinstance(thing, Model):
             _add(found.models, name or "model", thing)
         elif isinstance(thing, Controller):
@@ -106,7 +127,10 @@ def gather(things: Iterable[Thing | Sequence[Thing]], reader: Reader = read) -> 
         for controller in found.controllers.values():
             _add(found.models, "model", controller.model)
     for name, record in records.items():
-        found.logs[name] = Log(record, _of_its_period(found.models, record))
+        models = _suiting(found.models, record)
+        found.logs[name] = Log(
+            matched(record, next(iter(models.values()))) if models else record, models
+        )
     return found
 
 
@@ -125,11 +149,11 @@ def _is_run(record: Record) -> bool:
     return bool({"reference", "prediction"} & extras) and not experiment
 
 
-def _of_its_period(models: dict[str, Model], record: Record) -> dict[str, Model]:
+def _suiting(models: dict[str, Model], record: Record) -> dict[str, Model]:
     matching, refusal = {}, None
     for name, model in models.items():
         try:
-            require_period(record, model.period, "the model")
+            matched(record, model)
             matching[name] = model
         except PlantfitError as error:
             refusal = error

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from plantfit.arrays import Floats
+from plantfit.arrays import Floats, by_channel
 from plantfit.control.controller import Controller
-from plantfit.identify.holdout import longest_stretch
+from plantfit.identify.holdout import runs
 from plantfit.identify.screening import span
 from plantfit.identify.statistics import covariances
 from plantfit.records.record import Channel, Record
@@ -44,21 +44,32 @@ def input_panel(record: Record, height: float = 1.0) -> Panel:
     return Panel(record.input.label, [trace(record, "", record.u, GREY, "steps", 0.9)], height)
 
 
-def data_chart(record: Record, free_runs: Mapping[str, Floats]) -> Chart:
-    """The record, with the free run of each named model."""
-    if not free_runs:
-        output = Panel(record.output.label, [trace(record, "", record.y, BLUE)])
-        return Chart("Data", TIME, [output, input_panel(record)], wide=True)
-    outputs, residuals = [trace(record, "measured", record.y, PALE, width=2.4)], []
-    for i, (name, y) in enumerate(free_runs.items()):
-        y = np.where(abs(y) < _RUN_AWAY, y, np.nan)
-        outputs.append(trace(record, name, y, colour(i), width=1.1))
-        residuals.append(trace(record, "", record.y - y, colour(i), width=0.8))
-    panels = [
-        Panel(record.output.label, outputs, limits=_in_view(record.y, free_runs)),
-        Panel(error_label(record.output, "residual"), residuals, 1.1),
-        input_panel(record),
+def data_chart(record: Record, free_runs: Mapping[str, Floats], predicts: bool = False) -> Chart:
+    """The record, with the free run of each named model, or an unstable one's predictions."""
+    panels, count = [], len(record.outputs)
+    height = max(1.4, 2.4 / count)
+    for k, (channel, measured) in enumerate(zip(record.outputs, record.Y.T, strict=True)):
+        if not free_runs:
+            panels.append(Panel(channel.label, [trace(record, "", measured, BLUE)], height))
+            continue
+        own = {name: by_channel(y)[:, k] for name, y in free_runs.items()}
+        outputs, residuals = [trace(record, "measured" * (k == 0), measured, PALE, width=2.4)], []
+        for i, (name, y) in enumerate(own.items()):
+            y = np.where(abs(y) < _RUN_AWAY, y, np.nan)
+            outputs.append(trace(record, name * (k == 0), y, colour(i), width=1.1))
+            residuals.append(trace(record, "", measured - y, colour(i), width=0.8))
+        panels.append(Panel(channel.label, outputs, height, limits=_in_view(measured, own)))
+        if count <= 2:
+            panels.append(Panel(error_label(channel, "residual"), residuals, 1.1))
+    panels += [
+        Panel(channel.label, [trace(record, "", u, GREY, "steps", 0.9)], 1.0)
+        for channel, u in zip(record.inputs, record.U.T, strict=True)
     ]
+    if not free_runs:
+        return Chart("Data", TIME, panels, wide=True)
+    if predicts:
+        caption = "An unstable model has no free run: it predicts from the outputs measured so far."
+        return Chart("Data against prediction", TIME, panels, caption, wide=True)
     caption = "In a free run the model is given the input and its starting point, and nothing else."
     return Chart("Data against free run", TIME, panels, caption, wide=True)
 
@@ -74,17 +85,28 @@ def _in_view(measured: Floats, free_runs: Mapping[str, Floats]) -> tuple[float, 
 def residual_chart(record: Record, free_runs: Mapping[str, Floats]) -> Chart | None:
     """How the residual of the longest unbroken stretch correlates with itself and the input."""
     with_itself, with_input = list[Series](), list[Series]()
-    for i, (name, y) in enumerate(free_runs.items()):
-        u, residual = longest_stretch([replace(record, y=record.y - y)], _MOST_CORRELATED)
-        if len(u) < _FEWEST_CORRELATED or not 0 < np.ptp(residual) < _RUN_AWAY:
+    curves = [
+        (
+            " ".join([name] * (len(free_runs) > 1) + [channel.name] * (len(record.outputs) > 1)),
+            error,
+        )
+        for name, y in free_runs.items()
+        for channel, error in zip(record.outputs, (record.Y - by_channel(y)).T, strict=True)
+    ]
+    for i, (name, error) in enumerate(curves):
+        start, stop = max(runs(np.isfinite(error)) or [(0, 0)], key=lambda run: run[1] - run[0])
+        inputs, residual = (s[start:stop][:_MOST_CORRELATED] for s in (record.U, error))
+        count = len(residual)
+        if count < _FEWEST_CORRELATED or not 0 < np.ptp(residual) < _RUN_AWAY:
             continue
-        lags, edge = min(int(np.clip(len(u) // 20, *_LAGS)), len(u) // 4), 1.96 / np.sqrt(len(u))
-        time, name = np.arange(lags + 1.0) * record.period, name * (len(free_runs) > 1)
+        lags, edge = min(int(np.clip(count // 20, *_LAGS)), count // 4), 1.96 / np.sqrt(count)
+        time = np.arange(lags + 1.0) * record.period
         residual = (residual - residual.mean()) / residual.std()
         own = covariances(residual, residual, lags)
         with_itself += [Series(name, time, own, colour(i)), _band(time, edge, "95% by chance")]
-        if np.ptp(u):
-            u = (u - u.mean()) / u.std()
+        moving = [(u - u.mean()) / u.std() for u in inputs.T if np.ptp(u)]
+        if moving:  # Of several inputs, the one that tells most
+            u = max(moving, key=lambda u: np.abs(covariances(u, residual, lags)).max())
             # Bartlett's formula: two slow signals agree by chance more often than two white ones.
             edge *= np.sqrt(max(1.0, 2 * float(covariances(u, u, lags) @ own) - 1))
             cross = Series("", time, covariances(u, residual, lags), colour(i))

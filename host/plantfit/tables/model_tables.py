@@ -1,30 +1,42 @@
 """Tables that simulate a model, checked against it."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from plantfit.arrays import Floats
 from plantfit.blocks.floating import FloatRun
-from plantfit.blocks.model_program import model_program
+from plantfit.blocks.model_program import model_program, port_names
 from plantfit.blocks.program import Program
 from plantfit.errors import TableError
-from plantfit.models.model import Model
+from plantfit.models.linear import response_at
+from plantfit.models.model import Model, Region
+from plantfit.tables import model_run
 from plantfit.tables.compiler import compile_program
 from plantfit.tables.scaling import rounded
 from plantfit.tables.table import Table
+from plantfit.units import counted
 
 TOLERANCE = 1e-3  # Of the output's range
 _WINDOWS = 12
 _WINDOW = 150
 
 
-def labels(model: Model) -> dict[str, list[str]]:
-    return {
-        "input": [model.input.name, model.input.unit],
-        "output": [model.output.name, model.output.unit],
-    }
+def labels(model: Model) -> dict[str, Any]:
+    """The first input's and output's name and unit, and with several channels all of them."""
+    inputs, outputs = ([[c.name, c.unit] for c in side] for side in (model.inputs, model.outputs))
+    every = {} if model.siso else {"inputs": inputs, "outputs": outputs}
+    return {"input": inputs[0], "output": outputs[0], **every}
+
+
+def require_one_loop(table: Table) -> None:
+    """A rig can put a model in its plant's place, or beside it, only for a single loop."""
+    if table.kind == "model" and "inputs" in table.description:
+        inputs, outputs = (len(table.description[side]) for side in ("inputs", "outputs"))
+        raise TableError(
+            f"This model has {counted(inputs, 'input')} and {counted(outputs, 'output')}, but a "
+            "board runs a model with one of each. Use `plantfit simulate`, or fit one loop."
+        )
 
 
 def compile_model(model: Model) -> Table:
@@ -41,28 +53,8 @@ def compile_model(model: Model) -> Table:
     )
 
 
-def simulate(table: Table, u: ArrayLike, y0: ArrayLike | None) -> Floats:
-    if table.kind != "model":
-        raise TableError(f"Only a model's table can be simulated; this is a {table.kind}'s.")
-    inputs = np.asarray(u, dtype=float)
-    source = table.ports["measured"]
-    if inputs.ndim != 1 or not ((inputs >= source.origin) & (inputs <= source.high)).all():
-        raise TableError(
-            f"The table takes one column of inputs from {source.origin:.4g} to {source.high:.4g}. "
-            "Fit the model on data that covers yours."
-        )
-    run = table.start()
-    if y0 is not None:
-        if table.model is None:
-            raise TableError("A table from a file starts from rest. To use y0, compile its model.")
-        from plantfit.models.simulation import initial_state
-
-        run["measured"] = inputs[0]
-        for _ in range(table.model.input_lag):
-            run.step()
-        for index, value in enumerate(initial_state(table.model, inputs, y0)):
-            run[f"x{index + 1}"] = value
-    return run.play({"measured": inputs}, ["drive"])[0][:, 0]
+def simulate(table: Table, u: Any, y0: Any) -> Any:
+    return model_run.simulate(table.start(), table.description, table.model, u, y0)
 
 
 def _run_error(model: Model, program: Program, table: Table) -> float:
@@ -73,38 +65,41 @@ def _run_error(model: Model, program: Program, table: Table) -> float:
     """
     random = np.random.default_rng(0)
     exact, fixed = FloatRun(program), table.start()
-    errors, outputs = [], list(model.output_range or ())
-    length = _WINDOW + min(model.input_lag, 1000) // _WINDOWS
+    sources, results = port_names(len(model.inputs), len(model.outputs))
+    errors, outputs = [], [] if model.output_ranges is None else model.output_ranges.T.tolist()
+    length = _WINDOW + min(max(model.lags), 1000) // _WINDOWS
     for window in range(_WINDOWS):
         for index in range(model.states):
             exact[f"x{index + 1}"] = fixed[f"x{index + 1}"]
-        worst = 0.0
+        misses = []
         for tick in range(length):
             if tick % (1 + window**2) == 0:
-                exact["measured"] = fixed["measured"] = random.uniform(*model.input_range)
+                for name, ends in zip(sources, model.input_ranges, strict=True):
+                    exact[name] = fixed[name] = random.uniform(*ends)
             exact.step()
             fixed.step()
-            worst = max(worst, abs(exact["drive"] - fixed["drive"]))
-            outputs.append(exact["drive"])
-        errors.append(worst)
-    spread = max(np.ptp(outputs), 1e-4 * (table.ports["drive"].high - table.ports["drive"].origin))
-    return float((max(errors) if len(model.regions) == 1 else np.median(errors)) / spread)
+            misses.append([exact[name] - fixed[name] for name in results])
+            outputs.append([exact[name] for name in results])
+        errors.append(np.abs(misses).max(axis=0))
+    least = [1e-4 * (table.ports[name].high - table.ports[name].origin) for name in results]
+    shares = np.max(errors / np.maximum(np.ptp(outputs, axis=0), least), axis=1)
+    return float(shares.max() if model.linear else np.median(shares))
 
 
 def _response_error(model: Model, precise: bool) -> float:
     """Rounded coefficients against exact ones, down to frequencies that no short run shows."""
-    if len(model.regions) > 1 or precise or not model.states:
+    if not model.linear or precise:
         return 0.0
     region, round_all = model.regions[0], np.vectorize(rounded)
-    exact = region.A, region.B, model.C
+    coarse = replace(model, tree=Region.from_rows(round_all(region.rows)), C=round_all(model.C))
     modes = np.linalg.eigvals(region.A)
     slowest = np.abs(modes[np.abs(modes) > 1e-9]).min(initial=1.0)
     angles = np.append(
         np.geomspace(slowest / 100, np.pi, 200), np.abs(np.angle(1 + modes)) + slowest / 100
     )
-    shifts = np.expm1(1j * angles)[:, None, None] * np.eye(model.states)
+    swings = np.ptp(model.input_ranges, axis=1) + 1e-100
     ideal, real = (
-        np.linalg.solve(shifts - A, B[:, None])[..., 0] @ C
-        for A, B, C in (exact, tuple(map(round_all, exact)))
+        response_at(m, angles / (2 * np.pi * model.period)) * swings for m in (model, coarse)
     )
-    return float(np.abs(real - ideal).max() / max(np.abs(ideal + model.D).max(), 1e-300))
+    error, size = (np.abs(response).max(axis=(0, 2)) for response in (real - ideal, ideal))
+    return float(np.max(error / np.maximum(size, 1e-300)))

@@ -15,6 +15,7 @@ from plantfit.rigs.rig import DEFAULT_FILE
 from plantfit.storage import PathLike, require_writable
 from plantfit.tables.checked import Compilable, compile_table, loaded
 from plantfit.tables.linking import Plan
+from plantfit.tables.model_tables import require_one_loop
 from plantfit.tables.table import Table
 from plantfit.units import seconds
 from plantfit.workflow.connecting import RigLike, Where, opened
@@ -91,6 +92,7 @@ def _model_table(model: Compilable) -> Table:
         raise RigError(
             "Only a model can stand in for its plant. Give the file from `plantfit fit`."
         )
+    require_one_loop(table)
     return table
 
 

@@ -7,7 +7,10 @@ from arm_data import COUNT, counted, exact, free_run_error
 from plantfit.emulator.plant import Plant
 from plantfit.errors import PlantfitError
 from plantfit.identify.segregation import segregate
-from plantfit.models.boxes import boxes
+from plantfit.models.boxes import boxes, format_boxes
+from plantfit.models.boxes_text import parse_boxes
+from plantfit.models.model import Model, Region
+from plantfit.models.transfer import zero_order_hold
 from plantfit.records.record import Record
 
 
@@ -28,6 +31,18 @@ def test_least_squares_finds_the_linear_arm_from_exact_states():
 @pytest.mark.parametrize(("estimator", "tolerance"), [("ekf", 1e-3), ("ls", 1e-2)])
 def test_the_linear_arm_from_counts(estimator, tolerance):
     assert_is_the_linear_arm(segregate([counted(exact(0, 0))], estimator), tolerance)
+
+
+@pytest.mark.parametrize("estimator", ["ls", "ekf"])
+def test_two_inputs(estimator):
+    u = np.repeat(np.random.default_rng(0).uniform(-1, 1, (200, 2)), 25, axis=0)
+    A, B = zero_order_hold(np.array([[0, 1], [-40, -4]]) / 500, np.array([[0, 0], [90, -30]]) / 500)
+    y = Model(0.002, Region(A, B, [0, 0]), [1, 0]).simulate(u)
+    model = segregate([Record(u, y.round(6), 0.002)], estimator, max_regions=1)
+    for found in (model, parse_boxes(format_boxes(model))):
+        (box,) = boxes(found)
+        assert [*box.A[1], *box.B[1]] == pytest.approx([-40, -4, 90, -30], rel=0.02)
+        assert found.input_ranges == pytest.approx(np.c_[u.min(axis=0), u.max(axis=0)], abs=0.01)
 
 
 def test_the_filter_carries_its_parameters_across_fragments():

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import plantfit
+from hand_models import two_heaters
 from plantfit.errors import TableError
 from plantfit.models.tree import Split
 
@@ -22,6 +23,21 @@ def test_random_linear_plants_keep_their_response(seed):
     gain = 10 ** random.uniform(-5, 5)
     model = plantfit.from_continuous([gain], denominator, 0.01, dead_time=random.uniform(0, 0.3))
     assert worst_share(model, np.repeat(random.uniform(-1, 1, 10), 150)) < 1e-3
+
+
+@pytest.mark.parametrize("bent", [False, True])
+def test_several_channels(bent):
+    model, u = two_heaters(bent), np.repeat(np.random.default_rng(0).uniform(0, 100, (9, 3)), 90, 0)
+    assert worst_share(model, u) < 1e-4
+    assert worst_share(model, u[200:], model.simulate(u)[200:205]) < 1e-4
+
+
+def test_32_states_of_8_by_8_fit_a_table():
+    random = np.random.default_rng(0)
+    A = random.normal(0, 0.01, (32, 32)) - 0.1 * np.eye(32)
+    region = plantfit.Region(A, random.normal(size=(32, 8)), np.zeros(32))
+    model = plantfit.Model(0.01, region, random.normal(size=(8, 32)), input_lag=range(8))
+    assert worst_share(model, np.repeat(random.uniform(-1, 1, (10, 8)), 30, axis=0)) < 1e-4
 
 
 def test_rounding_keeps_three_slow_lags_stable_and_their_gain():

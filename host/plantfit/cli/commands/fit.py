@@ -35,7 +35,7 @@ def fit(
     """Identify a model from recordings or logs."""
     from plantfit.identify.fitting import fit
 
-    model = fit([read(log) for log in logs], method, progress=say, **options)
+    model = fit(read(logs), method, progress=say, **options)
     target = out or unused(f"{logs[0].stem}.model.json")
     model.save(target)
     evidence, text = model.evidence, str(model)
@@ -43,17 +43,22 @@ def fit(
         "file": target,
         "method": evidence.method,
         "period_s": model.period,
+        "inputs": [channel.name for channel in model.inputs],
+        "outputs": [channel.name for channel in model.outputs],
         "states": model.states,
         "regions": len(model.regions),
         "delay": model.delay,
         "fit_percent": evidence.fit_percent,
+        "output_fits": evidence.output_fits or [evidence.fit_percent],
+        "horizon": evidence.horizon,
         "rmse": evidence.rmse,
         "noise": evidence.noise,
         "poor": evidence.poor,
         "findings": [asdict(finding) for finding in evidence.findings],
     }
-    if len(model.regions) == 1:
+    if model.linear:
         data |= {"gain": model.gain(), "poles": model.poles(), "zeros": model.zeros()}
+    if model.linear and model.siso:
         data |= {"a": model.a, "b": model.b, "offset": model.offset}
         data["physical"] = {name: asdict(value) for name, value in model.physical().items()}
     if method == "arx":

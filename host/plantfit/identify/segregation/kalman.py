@@ -1,4 +1,7 @@
-"""Local models by an extended Kalman filter on (x1, x2, A21, A22, B2, b2)."""
+"""Local models by an extended Kalman filter on (x1, x2, A21, A22, B2, b2).
+
+B2 has an entry for each input.
+"""
 
 import math
 
@@ -46,15 +49,15 @@ class Kalman:
             raise FitError("R must be diagonal and above zero. Give one variance a measured state.")
 
         self.states = _steadied(data, self.R[0, 0]) if data.reconstructed else data.states
-        sizes = np.append(data.states.std(axis=0), data.u.std())
-        effects = np.abs(self._first_guess.rates[1, :3]) * sizes
+        sizes = np.append(data.states.std(axis=0), data.u.std(axis=0))
+        effects = np.abs(self._first_guess.rates[1, :-1]) * sizes
         acceleration = max(effects.max(), sizes[1] ** 2 / sizes[0])
         # A difference of positions has their noise, and misses a change of input between them.
         differenced = self.R[0, 0] / (2 * data.period**2) + (acceleration * data.period / 4) ** 2
         state = self.R[0, 0], 4 * differenced if data.reconstructed else self.R[1, 1]
         parameters = (acceleration / np.append(sizes, 1.0)) ** 2
         self.P0 = _covariance("P0", P0, np.diag([*state, *parameters]))
-        self.Q = _covariance("Q", 0.0 if Q is None else Q, np.zeros((6, 6)), partial=2)
+        self.Q = _covariance("Q", 0.0 if Q is None else Q, np.zeros_like(self.P0), partial=2)
         if Q is None:
             self.Q[1, 1] = _TRUSTED * self._likeliest_disturbance(acceleration)
 
@@ -62,15 +65,15 @@ class Kalman:
         row = (parent or self._first_guess).rates[1]
         for _ in range(2):  # Again, because the first pass linearises round a poor guess.
             row = self._pass(samples, row, self.Q, self.P0)[0]
-        states_only = np.outer(*[np.arange(6) < 2] * 2)
+        states_only = np.outer(*[np.arange(len(self.P0)) < 2] * 2)
         error = self._pass(samples, row, self.Q * states_only, self.P0 * states_only)[1]
-        return Estimate(np.array([[0, 1, 0, 0], row]), error if error >= 0 else math.inf)
+        return Estimate(np.array([np.eye(len(row))[1], row]), error if error >= 0 else math.inf)
 
     def _likeliest_disturbance(self, acceleration: float) -> float:
         samples, costs = np.arange(min(len(self.states), 50_000)), {}
         row = self._first_guess.rates[1]
         for exponent in range(2, -11, -1):
-            Q = np.zeros((6, 6))
+            Q = np.zeros_like(self.P0)
             Q[1, 1] = acceleration**2 * self._data.period * 10.0**exponent
             found, error, log_variance = self._pass(samples, row, Q, self.P0)
             if math.isfinite(error + log_variance):
@@ -86,11 +89,12 @@ class Kalman:
         states = self.states[samples]
         middle = states[:, 0].mean()
         states[:, 0] -= middle
-        x = np.array([0, 0, *row[:3], row[3] + row[0] * middle])
+        x = np.array([0, 0, *row[:-1], row[-1] + row[0] * middle])
         opens = np.diff(data.ticks[samples], prepend=-2) != 1
         noises = self.R.diagonal().copy()
-        scores = kalman_pass(states, data.u[samples], opens, data.period, Q, noises, P0, x)
-        return np.array([*x[2:5], x[5] - x[2] * middle]), *scores
+        u, places = data.u[samples], tuple(range(len(x)))
+        scores = kalman_pass(states, u, opens, data.period, Q, noises, P0, x, places)
+        return np.array([*x[2:-1], x[-1] - x[2] * middle]), *scores
 
 
 def _steadied(data: Measurements, variance: float) -> Floats:

@@ -13,7 +13,7 @@ class LeastSquares:
     def __init__(self, data: Measurements) -> None:
         self._data = data
         self.states = data.states
-        self.fewest = 5 * (data.states.shape[1] + 2)
+        self.fewest = 5 * (data.states.shape[1] + data.u.shape[1] + 1)
         self.usual_accuracy = 0.02 * float(np.linalg.norm(data.rates.std(axis=0)))
 
     def estimate(self, samples: Indices, parent: Estimate | None = None) -> Estimate:
@@ -35,7 +35,7 @@ class LeastSquares:
         largest = np.linalg.norm(np.abs(errors).max(axis=0))
         rates = np.column_stack([slopes, offsets])
         if data.reconstructed:
-            rates[0] = 0, 1, 0, 0
+            rates[0] = np.eye(1, rates.shape[1], 1)
         elif (exact := continuous(rates * data.period, data.period)) is not None:
             rates = exact
         return Estimate(rates, float(largest), float(np.sum(errors**2)))

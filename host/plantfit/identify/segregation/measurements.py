@@ -15,7 +15,7 @@ from plantfit.records.record import Record
 class Measurements:
     """One row for each sample at which everything is known.
 
-    `rates` is dx/dt and `drive` the input that goes with it. With measured states that is the mean
+    `rates` is dx/dt and `drive` the inputs that go with it. With measured states that is the mean
     rate until the next sample. `ticks` are consecutive only where the samples are.
     """
 
@@ -31,10 +31,11 @@ class Measurements:
 
 def measurements(records: Sequence[Record], names: Sequence[str]) -> Measurements:
     def joined(columns: Sequence[Floats]) -> Floats:
-        return np.concatenate([np.append(column, np.nan) for column in columns])
+        gap = np.full((1, *columns[0].shape[1:]), np.nan)
+        return np.concatenate([part for column in columns for part in (column, gap)])
 
     period = records[0].period
-    u, y = joined([r.u for r in records]), joined([r.y for r in records])
+    u, y = joined([r.U for r in records]), joined([r.y for r in records])
     if names:
         states = np.column_stack([joined([_column(r, name) for r in records]) for name in names])
         if not _explains(states, y):
@@ -45,9 +46,11 @@ def measurements(records: Sequence[Record], names: Sequence[str]) -> Measurement
         states = np.column_stack([y, velocity])
         rates = np.column_stack([velocity, _central_difference(velocity, period)])
         # Differencing twice averages the acceleration over four periods, with these weights.
-        drive = (np.roll(u, 2) + 3 * np.roll(u, 1) + 3 * u + np.roll(u, -1)) / 8
-    ticks = np.flatnonzero(np.isfinite(states.sum(axis=1) + rates.sum(axis=1) + drive + y))
-    if len(ticks) < 10 * (states.shape[1] + 2):
+        drive = (np.roll(u, 2, 0) + 3 * np.roll(u, 1, 0) + 3 * u + np.roll(u, -1, 0)) / 8
+    ticks = np.flatnonzero(
+        np.isfinite(states.sum(axis=1) + rates.sum(axis=1) + drive.sum(axis=1) + y)
+    )
+    if len(ticks) < 10 * (states.shape[1] + u.shape[1] + 1):
         raise FitError(f"Only {len(ticks)} samples can be used, which is too few. Record longer.")
     states, rates, drive, u, y = (column[ticks] for column in (states, rates, drive, u, y))
     found = Measurements(states, rates, drive, u, y, ticks, period, not names)
@@ -57,7 +60,7 @@ def measurements(records: Sequence[Record], names: Sequence[str]) -> Measurement
         np.linalg.cond((signals - signals.mean(axis=0)) / spreads) > 1e9
     ):
         raise FitError(
-            "The input or a state is constant, or follows from the others, so their effects cannot "
+            "An input or a state is constant, or follows from the others, so their effects cannot "
             "be told apart. Name each state once, and excite the plant with a varied input."
         )
     return found

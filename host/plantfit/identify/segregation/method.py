@@ -45,6 +45,8 @@ def segregate(
         raise FitError("Q, R and P0 tune the Kalman filter. Leave them out, or use segregate-ekf.")
     if max_regions < 1 or (accuracy is not None and not accuracy > 0):
         raise FitError("The accuracy and the number of regions must be above zero.")
+    if len(records[0].outputs) > 1:
+        raise FitError("Tebbens's methods take one output. Leave out --method, or give one.")
     names = [states] if isinstance(states, str) else list(states or ())
 
     def estimator_for(data: Measurements) -> Estimator:
@@ -70,7 +72,7 @@ def segregate(
             d=float(reading[-1]),
             input=parts[0].input,
             output=parts[0].output,
-            input_range=(float(data.u.min()), float(data.u.max())),
+            input_range=np.column_stack([data.u.min(axis=0), data.u.max(axis=0)]),
             output_range=(float(data.y.min()), float(data.y.max())),
             state_range=bounds,
             state_limits=limits_around(bounds),

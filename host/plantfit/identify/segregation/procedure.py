@@ -63,7 +63,7 @@ def segregated(
         else:
             done.append(area)
     found = ((area.bounds, area.estimate.rates, area.estimate.error) for area in done + waiting)
-    return [Box(bounds, r[:, :-2], r[:, -2], r[:, -1], error) for bounds, r, error in found]
+    return [Box.from_rates(bounds, r, error) for bounds, r, error in found]
 
 
 def _best_division(estimator: Estimator, area: _Area) -> list[_Area]:
