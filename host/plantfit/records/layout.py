@@ -39,7 +39,11 @@ def layout_of(lines: list[str]) -> Layout | None:
 
 def layout_in(rows: list[list[str]], separator: str = "") -> Layout | None:
     """The samples start at the first row that is as full of values as the later ones."""
-    counts = [sum(map(is_value, row)) for row in rows]
+    places = [[i for i, cell in enumerate(row) if is_value(cell)] for row in rows]
+    # A number that no other row has one under, such as an oscilloscope's increment, is a setting.
+    uses = Counter(i for own in places for i in own)
+    least = 1 if len(rows) > 8 else 0
+    counts = [sum(uses[i] > least for i in own) for own in places]
     usual = Counter(count for count in counts if count).most_common(1)
     if not usual:
         return None

@@ -67,4 +67,6 @@ def split_by_name(sheet: Sheet, labels: Any, time: int, value: int) -> Sheet:
     if doubt := sheet.doubts.get(value) or sheet.doubts.get(time):
         raise DataError(f"In the table, {doubt}. Save it as plain numbers, with decimal points.")
     heading = "seconds" if time in sheet.clocks else sheet.names[time]
-    return sheet_of_series([signal for signal in series if np.isfinite(signal[2]).any()], heading)
+    return sheet_of_series(
+        [signal for signal in series if np.isfinite(signal[1] + signal[2]).any()], heading
+    )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from plantfit.arrays import Floats
 from plantfit.blocks.floating import FloatRun
 from plantfit.blocks.model_program import model_program, port_names
 from plantfit.blocks.program import Program
@@ -53,7 +54,7 @@ def compile_model(model: Model) -> Table:
     )
 
 
-def simulate(table: Table, u: Any, y0: Any) -> Any:
+def simulate(table: Table, u: Any, y0: Any) -> Floats:
     return model_run.simulate(table.start(), table.description, table.model, u, y0)
 
 

@@ -112,6 +112,12 @@ def test_a_period_in_the_header(head, form):
         assert_is_the_log(plantfit.read(log, time="X"), 4e-5)
 
 
+def test_one_channel_files_with_the_period_in_their_headers():
+    head = "X,CH1,Start,Increment,\nSequence,VOLT,-2.0e-03,4.0e-05\n"
+    files = [written(f"{name}.csv", "{},{},", K, s, head=head) for name, s in (("u", U), ("y", Y))]
+    assert_is_the_log(plantfit.read(files), 4e-5)
+
+
 def test_a_first_column_that_ticks_is_the_time():
     log = written("log.lvm", "{:.6f}\t{}\t{}", K * 4e-5, U, Y, head="X_Value\tDrive\tTacho\n")
     assert_is_the_log(plantfit.read(log), 4e-5)
