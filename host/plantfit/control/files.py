@@ -9,13 +9,13 @@ import msgspec
 
 from plantfit.blocks.curves import Curve
 from plantfit.control.controller import Controller
-from plantfit.control.inverse import Inverse, InverseTree
+from plantfit.control.inverse import Inverse
 from plantfit.control.specification import recoverable
 from plantfit.control.transfer import Coefficients, Transfer
 from plantfit.errors import DataError, PlantfitError
 from plantfit.models import files as model_files
+from plantfit.models.file_format import tree_from
 from plantfit.models.model import Model
-from plantfit.models.tree import Split
 from plantfit.plain import plain
 from plantfit.storage import PathLike, require_version, write_whole
 
@@ -61,7 +61,7 @@ def load_controller(path: PathLike) -> Controller:
     try:
         parts = {f.name: msgspec.convert(content[f.name], f.type) for f in _designed()}
         stored = msgspec.convert(content["inverse"], _Inverse)
-        inverse = Inverse(stored.plant, _tree(stored.tree), stored.curve)
+        inverse = Inverse(stored.plant, tree_from(stored.tree, tuple), stored.curve)
         controller = Controller(model_files.from_dict(content["model"]), inverse=inverse, **parts)
         asked = controller.specification
         transfers = inverse.plant, controller.feedback.law, controller.response.reference
@@ -91,9 +91,3 @@ def _as_data(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_as_data(item) for item in value]
     return asdict(value) if is_dataclass(value) and not isinstance(value, type) else value
-
-
-def _tree(node: _Split | Coefficients) -> InverseTree:
-    if isinstance(node, _Split):
-        return Split(node.on, node.threshold, node.width, _tree(node.below), _tree(node.above))
-    return node

@@ -8,7 +8,7 @@ import numpy as np
 from plantfit.arrays import Floats
 from plantfit.models.equilibria import linearise
 from plantfit.models.model import Model, Region
-from plantfit.models.tree import Split, mapped, splits
+from plantfit.models.tree import Split, fold, mapped, splits
 
 _HOLDS = 400
 _STAIR = 1000
@@ -106,11 +106,13 @@ def clearance(tree: Any, split: Split[Any, Any]) -> float:
 
 def shares(tree: Any, points: Floats) -> Floats:
     """Each leaf's weight (a row) at each point (a column)."""
-    if not isinstance(tree, Split):
-        return np.ones((1, len(points)))
-    z = points[:, : len(tree.on)] @ np.array(tree.on) - tree.threshold
-    above = np.clip(z / tree.width + 0.5, 0, 1) if tree.width else 1.0 * (z >= 0)
-    return np.vstack([shares(tree.below, points) * (1 - above), shares(tree.above, points) * above])
+
+    def divided(split: Split[Any, Any], below: Floats, above: Floats) -> Floats:
+        z = points[:, : len(split.on)] @ np.array(split.on) - split.threshold
+        share = np.clip(z / split.width + 0.5, 0, 1) if split.width else 1.0 * (z >= 0)
+        return np.vstack([below * (1 - share), above * share])
+
+    return fold(tree, lambda _: np.ones((1, len(points))), divided)
 
 
 def typical_region(model: Model, points: Floats) -> Region:

@@ -12,9 +12,10 @@ from plantfit.arrays import Floats
 from plantfit.records.layout import CLOCK, MISSING, NUMBER, Layout
 from plantfit.records.long_tables import long_form, split_by_name
 from plantfit.records.sheet import Sheet, check_size
+from plantfit.records.timing import across_midnight
 
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d?\d?[{mark}]\d{{3}}") for mark in ".,"}
-_DAY = 86_400.0
+_YEAR = 365 * 86_400.0
 
 
 def decimal_mark(layout: Layout) -> str:
@@ -60,7 +61,8 @@ def sheet_of(frames: Iterable[Any], layout: Layout, decimal: str) -> Sheet:
     joined = [np.concatenate(parts.pop(0)) for _ in range(width + 1)]
     origins = {i: float(next(iter(joined[i][np.isfinite(joined[i])]), 0)) for i in clocks}
     for i in clocks:
-        joined[i] = _elapsed(joined[i], dated=origins[i] > _DAY * 1000)
+        times = joined[i] if origins[i] > _YEAR else across_midnight(joined[i])
+        joined[i] = np.round(times - origins[i], 6)
     sheet = Sheet(layout.names, joined[:-1], joined[-1], clocks, preamble=layout.preamble)
     separator, doubts = layout.separator or "\t", _doubts(layout, decimal)
     sheet = replace(sheet, doubts=doubts, origins=origins, separator=separator)
@@ -126,14 +128,3 @@ def _seconds(cells: Any) -> Floats:
     times = min(readings, key=lambda t: t.max() - t.min())
     whole = (times.dt.floor("s") - start).dt.total_seconds()
     return np.asarray(whole + times.dt.microsecond / 1e6, dtype=float)
-
-
-def _elapsed(seconds: Floats, dated: bool) -> Floats:
-    """Seconds from the first sample, across midnight."""
-    known = np.isfinite(seconds)
-    if known.any():
-        times = seconds[known] - seconds[known][0]
-        steps = np.diff(times, prepend=0)
-        midnights = (steps > -_DAY) & (steps < -0.9 * _DAY) & (not dated)
-        seconds[known] = np.round(times + _DAY * np.cumsum(midnights), 6)
-    return seconds

@@ -24,6 +24,7 @@ _WORDS = {
     "measured measurement response displacement pv",
     "other": "setpoint set sp target reference ref error index sample n k i fs ts dt",
 }
+_RAMPED = {"volts", "voltage", "current", "power", "pressure", "flow"}  # Inputs, or outputs
 
 
 class Roles(NamedTuple):
@@ -47,7 +48,7 @@ class Roles(NamedTuple):
 
 def found(sheet: Sheet, name: str) -> list[int]:
     """The columns that have this name: exactly, or else in any case, with or without their unit,
-    their punctuation or the struct that holds them."""
+    their punctuation or what comes before their last part."""
     each = range(len(sheet.names))
     plain = [sheet.channel(i).name for i in each]
     spellings: list[Callable[[str], str]] = [
@@ -59,8 +60,8 @@ def found(sheet: Sheet, name: str) -> list[int]:
         for names in (sheet.names, plain):
             if places := [i for i in each if spelling(names[i]) == spelling(name)]:
                 return places
-    ending = f".{name.casefold()}"
-    return [i for i in each if plain[i].casefold().endswith(ending) and not name.isdecimal()]
+    endings = tuple(mark + name.casefold() for mark in "./ ")
+    return [i for i in each if plain[i].casefold().endswith(endings) and not name.isdecimal()]
 
 
 def named(sheet: Sheet, column: Column) -> int:
@@ -146,8 +147,13 @@ def signals_of(sheet: Sheet) -> list[int]:
 
 
 def _filled(sheet: Sheet) -> list[int]:
-    least = 0 if sheet.times else 1
-    return [i for i, column in enumerate(sheet.columns) if np.isfinite(column).sum() > least]
+    """Not the few settings that an oscilloscope writes beside its samples, with no heading."""
+    return [
+        i
+        for i, (name, column) in enumerate(zip(sheet.names, sheet.columns, strict=True))
+        if np.isfinite(column).sum()
+        > (0 if sheet.times else 1 if name else max(1, len(column) / 20))
+    ]
 
 
 def _check(sheet: Sheet, index: int | None, u: int) -> None:
@@ -200,7 +206,8 @@ def _is_row_number(sheet: Sheet) -> bool:
 
 def _ticks(sheet: Sheet, index: int) -> bool:
     """Whether a column of no known name rises steadily from its first row on, as no plant does."""
-    if _role(sheet, index) or not rises(sheet, index, steadily=True):
+    rampable = _RAMPED & set(words(sheet.names[index]))
+    if _role(sheet, index) or rampable or not rises(sheet, index, steadily=True):
         return False
     steps = np.diff(sheet.columns[index][:5000])
     return bool(np.nansum(steps[:3]) > 1.5 * np.nanmedian(steps))

@@ -2,19 +2,24 @@
 
 import re
 from collections import Counter, defaultdict
+from contextlib import suppress
+from datetime import date
 from typing import TextIO, TypeAlias
 
 import numpy as np
 
 from plantfit.records.layout import CLOCK
 from plantfit.records.sheet import Sheet, check_size, sheet_of_series
+from plantfit.records.timing import across_midnight
 
 STAMP = re.compile(r"^\[?(\d\d:\d\d:\d\d\.\d+)\]? ?(?:->|>|\]) ?")
 
+# A labelled line needs no arrow after its time, and a program's log gives the date too.
+_LOGGED = re.compile(r"\[?(?:(\d{4}-\d\d-\d\d)[ T])?(\d\d:\d\d:\d\d(?:[.,]\d+)?)Z?\]?")
 _LONGEST_LINE = 4000
 _NUMBER = r"[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan\b|inf\b)"
-_LABEL = r"[^\W\d][\w ()\[\]%/]{0,60}?"
-_LABELLED = re.compile(rf"({_LABEL})\s*[:=]\s*({_NUMBER})", re.IGNORECASE)
+_LABEL = r"(?:[^\W\d]|@)[\w ()\[\]%/@]{0,60}?"
+_LABELLED = re.compile(rf"({_LABEL})[\"']?\s*[:=]\s*({_NUMBER})", re.IGNORECASE)
 # A word and a colon with no number head the values after them.
 _FIELD = re.compile(rf"{_LABELLED.pattern}|([^\W\d][\w ]{{0,60}}):", re.IGNORECASE)
 _LEADING = re.compile(
@@ -36,7 +41,10 @@ def is_labelled(line: str) -> bool:
 def stamp_seconds(stamp: re.Match[str] | None) -> float:
     if not stamp:
         return np.nan
-    hours, minutes, seconds = map(float, stamp[1].split(":"))
+    *day, clock = stamp.groups()
+    hours, minutes, seconds = map(float, clock.replace(",", ".").split(":"))
+    with suppress(ValueError):
+        hours += 24 * (date.fromisoformat(day[0]) - date(1970, 1, 1)).days if any(day) else 0
     return 3600 * hours + 60 * minutes + seconds
 
 
@@ -45,7 +53,7 @@ def read_labelled(file: TextIO) -> Sheet:
     samples: list[dict[_Key, float]] = []
     rows = []
     for row, line in enumerate(file, 1):
-        stamp = STAMP.match(line)
+        stamp = _LOGGED.match(line)
         values = _fields(line[stamp.end() if stamp else 0 :][:_LONGEST_LINE])
         if values and (not samples or len(values) > 1 or values.keys() & samples[-1].keys()):
             samples.append({_RECEIVED: stamp_seconds(stamp)} if stamp else {})
@@ -81,6 +89,8 @@ def _sheet(samples: list[dict[str, float]], rows: list[int], names: dict[_Key, s
     kept = [i for i, sample in enumerate(samples) if sample.keys() & signals]
     columns = [np.array([samples[i].get(name, np.nan) for i in kept]) for name in order]
     clocks = frozenset(i for i, name in enumerate(order) if name == names.get(_RECEIVED))
+    for i in clocks:
+        columns[i] = across_midnight(columns[i])
     leading = next((i for i, name in enumerate(order) if name in times and i not in clocks), 0)
     return Sheet(order, columns, np.array(rows)[kept], clocks, leading=leading)
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 NUMBER = re.compile(
     r"[-+\u2212(]?(?:\d[\d.,' \u00a0\u202f]*|[.,]\d+)(?:[eE][-+]?\d+)?[-)]?"
-    r"\s?(?P<unit>(?:[^\W\d]|[%/\u00b0]){0,6})"
+    r"(?:(?<!,)|$)\s?(?P<unit>(?:[^\W\d]|[%/\u00b0]){0,6})"
 )
 MISSING = re.compile(r"[-+]?(nan|inf|ovf|n/?a|#n/a|null|none)", re.IGNORECASE)
 CLOCK = re.compile(
     r"([-\w/., ]{5,24}[ T])?\d{1,4}:\d\d(:\d\d)?([.,]\d+)?(\s?[A-Za-z]{1,3}|\s?[-+][\d:]+)?"
 )
 _PLAIN = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_SWITCH = re.compile("on|off|true|false", re.IGNORECASE)
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 
 
@@ -73,7 +74,7 @@ def layout_in(rows: list[list[str]], separator: str = "") -> Layout | None:
 
 
 def is_value(cell: str) -> bool:
-    return any(kind.fullmatch(cell) for kind in (NUMBER, CLOCK, MISSING))
+    return any(kind.fullmatch(cell) for kind in (NUMBER, CLOCK, MISSING, _SWITCH))
 
 
 def _with_unit(name: str, sample: list[list[str]], index: int) -> str:

@@ -13,7 +13,7 @@ _VALUE_WORDS = {"value", "val", "state", "reading"}
 _NAME_WORDS = {"channel", "sensor", "id", "tag", "name", "signal", "entity", "topic", "variable"}
 _NAME_WORDS |= {"field", "measurement", "quantity"}
 _TIME_WORDS = {"t", "time", "timestamp", "date", "datetime"}
-_SWITCHES = {"on", "off", "true", "false"}
+_BOOKKEEPING = _NAME_WORDS | {"table", "index", "quality", "status"}
 _MOST_SIGNALS = 10_000
 
 
@@ -23,7 +23,7 @@ def long_form(layout: Layout) -> tuple[list[int], int, int] | None:
     texts, numbers, clocks = list[int](), list[int](), list[int]()
     for i, heading in enumerate(headings):
         cells = [row[i] for row in layout.sample if len(row) > i and row[i]]
-        values = sum(is_value(cell) or cell.lower() in _SWITCHES for cell in cells)
+        values = sum(map(is_value, cells))
         if 2 * len(cells) <= len(layout.sample):
             continue
         if heading & _TIME_WORDS or 2 * sum(":" in c and is_value(c) for c in cells) > len(cells):
@@ -38,8 +38,8 @@ def long_form(layout: Layout) -> tuple[list[int], int, int] | None:
         # With no heading to go by, the time comes first; `split_by_name` checks that it rises.
         clocks = [next((i for i in numbers if time_unit_named(layout.names[i])), numbers[0])]
         numbers.remove(clocks[0])
-    if len(called_value) == 1 and any(headings[i] & _NAME_WORDS for i in texts):
-        numbers = called_value
+    if len(called_value) == 1:
+        numbers = [i for i in numbers if i in called_value or not headings[i] <= _BOOKKEEPING]
     if not (texts and clocks and len(numbers) == 1):
         return None
     return texts, next((i for i in clocks if headings[i] & _TIME_WORDS), clocks[0]), numbers[0]

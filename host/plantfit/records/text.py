@@ -14,6 +14,7 @@ from plantfit.records.labelled import STAMP, is_labelled, read_events, read_labe
 from plantfit.records.layout import Layout, layout_of
 from plantfit.records.long_tables import long_form
 from plantfit.records.sheet import MOST_SAMPLES, Sheet, check_size
+from plantfit.records.timing import across_midnight
 
 _HEAD = 400
 _LONGEST_LINE = 100_000
@@ -31,7 +32,9 @@ def read_text(path: Path) -> Sheet:
         if events := read_events(file, head):
             return events
         file.seek(0)
-        if 2 * sum(map(is_labelled, late)) > len(late):
+        # A program may first print pages of its settings.
+        middle = _middle(path) or late
+        if 2 * sum(map(is_labelled, middle)) > len(middle):
             return read_labelled(file)
         sheet = _stamped(file) if stamped else _delimited(file)
     with path.open("rb") as raw:
@@ -42,6 +45,14 @@ def read_text(path: Path) -> Sheet:
 def _head(file: TextIO) -> list[str]:
     file.seek(0)
     return list(islice(iter(lambda: file.readline(_LONGEST_LINE), ""), _HEAD))
+
+
+def _middle(path: Path) -> list[str]:
+    """Some lines from two thirds of the way through a file that is longer than its head."""
+    with path.open("rb") as raw:
+        raw.seek(path.stat().st_size * 2 // 3)
+        lines = raw.read(_LONGEST_LINE).decode(errors="replace").splitlines()[1:-1]
+    return [line for line in lines[: _HEAD // 2] if line.strip()] * (len(lines) > _HEAD // 4)
 
 
 def _delimited(file: TextIO) -> Sheet:
@@ -124,7 +135,7 @@ def _stamped(file: TextIO) -> Sheet:
     sheet = _delimited(lines)
     if sheet.times:
         return sheet
-    times = np.array(stamps)[np.asarray(sheet.rows) - 1]
+    times = across_midnight(np.array(stamps)[np.asarray(sheet.rows) - 1])
     clocks = sheet.clocks | {len(sheet.names)}
     return replace(
         sheet, names=[*sheet.names, "received"], columns=[*sheet.columns, times], clocks=clocks

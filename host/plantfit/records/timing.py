@@ -113,6 +113,15 @@ def gridded(
     return Gridded(u, y, period_of(step, unit), findings, time[0] * unit)
 
 
+def across_midnight(seconds: Floats) -> Floats:
+    """Times of day, carried on into the next day."""
+    known = np.isfinite(seconds)
+    steps = np.diff(seconds[known], prepend=seconds[known][:1])
+    carried = seconds.copy()
+    carried[known] += _DAY * np.cumsum((steps > -_DAY) & (steps < -0.9 * _DAY))
+    return carried
+
+
 def period_of(step: float, unit: float) -> float:
     return float(f"{step * unit:.{4 if unit == _DAY else 12}g}")
 

@@ -189,6 +189,52 @@ def test_long_tables(head, form, by_time):
     assert record.input.name == "number.valve"
 
 
+CLOCKS = np.datetime64("2024-05-01T23:50:00") + 2 * K
+SETTINGS = ["Record Length,6e2,", "Sample Interval,2,", "Trigger Point,1.2e2,"] + [",,"] * 597
+
+
+@pytest.mark.parametrize(
+    ("head", "form", "options"),
+    [
+        ("", "{5},{0}.5,{1},{2}", {}),
+        ("", "ok T:{2} /200.0 B:21.3 /0.0 @:{1} B@:0", {"input": "@", "output": "T", "period": 2}),
+        ("[printer]\nspeed = 300\n" + "a: b\n" * 500, "Stats {0}.5: temp={2} pwm={1} target=9", {}),
+        ("", "{3},123 INFO heater={1} temp={2}", {}),
+        ("", "{4}.000 -> {1},{2}", {}),
+        ("", '{{"t": {0}.5, "u": {1}, "y": {2}}}', {}),
+        ("t,pwm,value,name\n", "{0}.5,{1},{2},mode {1}", {}),
+    ],
+    ids=["settings beside", "Marlin", "settings first", "logging", "midnight", "JSON", "a note"],
+)
+def test_other_loggers(head, form, options):
+    days = [str(clock) for clock in CLOCKS]
+    log = written(
+        "log.txt", form, 2 * K, U, Y, days, [day[11:] for day in days], SETTINGS, head=head
+    )
+    assert_is_the_log(plantfit.read(log, **options), 2)
+
+
+def test_a_switch_and_a_sensor_that_report_only_changes():
+    coarse = np.round(Y * 4) / 4
+    rows = [("switch.heater", "on" if U[k] else "off", CLOCKS[k]) for k in CHANGES]
+    rows += [
+        ("sensor.room", coarse[k], CLOCKS[k]) for k in np.flatnonzero(np.diff(coarse, prepend=9))
+    ]
+    record = plantfit.read(
+        written("log.csv", "{0[0]},{0[1]},{0[2]}Z", rows, head="entity,state,at\n")
+    )
+    assert record.period == 2 and len(record) > 550
+    assert record.y.tolist() == coarse[: len(record)].tolist()
+    assert record.u.tolist() == (U[: len(record)] / 3).tolist()
+
+
+def test_events_are_not_sorted_across_a_restart():
+    cells = [U[k] if k in CHANGES else "" for k in K]
+    log = written("log.csv", "{},{},{}", K % 400 * 20, cells, Y, head="ms,pwm,rpm\n")
+    with pytest.raises(DataError, match="jumps back"):
+        plantfit.read(log)
+
+
 def test_an_input_that_is_blank_until_it_changes():
     cells = [U[k] if k in CHANGES else "" for k in K]
     log = written("log.csv", "{},{},{}", K * 20, cells, Y, head="ms,pwm,rpm\n")
