@@ -55,6 +55,13 @@ def amount(value: float | None, unit: str = "", digits: int = 3) -> str:
     return "-" if value is None else f"{value:.{digits}g} {unit}".rstrip()
 
 
+def is_temperature(label: str) -> bool:
+    """By a signal's name and unit, as in "block (degC)"."""
+    return bool(
+        re.search(r"temp|° ?[CF]|\bdeg ?[CF]|\([CFK]\)|celsius|fahrenheit|kelvin", label, re.I)
+    )
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 

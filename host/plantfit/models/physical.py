@@ -1,13 +1,18 @@
 """Gain, time constants, dead time, and mass, damping and stiffness, with their uncertainty."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.polynomial import polynomial as poly
 
+from plantfit.models.linear import response_at
 from plantfit.models.state_space import StateSpace
 from plantfit.models.transfer import Transfer, coefficients, monic, transfer_of
+from plantfit.units import is_temperature
+
+_POSITION = re.compile(r"pos|angle|displace|travel|\((rad|deg|turn|[mc]?m)\)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,30 @@ def physical(model: StateSpace) -> dict[str, Quantity]:
         name: Quantity(value, errors.get(name, math.nan), units.get(name.split("_")[0], ""))
         for name, value in quantities(transfer, model.period).items()
     }
+
+
+def telling(model: StateSpace) -> dict[str, Quantity]:
+    """Those of `physical` that mean something for this plant, with an error on its dead time."""
+    found = physical(model)
+    swings = "time_constant_2" not in found or _POSITION.search(model.output.label)
+    if "m" in found and (is_temperature(model.output.label) or not swings):
+        hidden = ["m", "c", "k"] + ["natural_frequency", "damping_ratio"] * (
+            "time_constant" in found
+        )
+        found = {name: quantity for name, quantity in found.items() if name not in hidden}
+    if model.evidence.fit_percent is not None:
+        found["dead_time"] = replace(found["dead_time"], error=_dead_time_error(model))
+    return found
+
+
+def _dead_time_error(model: StateSpace) -> float:
+    """Its rounding to whole samples, and the least delay that the data's phase would show."""
+    unseen = 0.0
+    if model.uncertainty:
+        hertz = model.uncertainty.hertz
+        turned = math.tau * hertz * abs(response_at(model, hertz)[:, 0, 0])
+        unseen = float((model.uncertainty.at(hertz)[:, 0, 0] / np.maximum(turned, 1e-200)).min())
+    return math.hypot(model.period / math.sqrt(12), unseen)
 
 
 def quantities(transfer: Transfer, period: float) -> dict[str, float]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plantfit.models.linear import difference_equation, gain
-from plantfit.models.physical import Quantity, physical
+from plantfit.models.physical import Quantity, telling
 from plantfit.models.state_space import Region, StateSpace
 from plantfit.models.tree import paths
 from plantfit.records.channels import Channel, Finding, each, labels
@@ -31,7 +31,7 @@ def describe(model: StateSpace) -> str:
         lines += _regions(model)
     elif model.siso:
         lines += [*_equation(model), ""]
-        lines += [f"  {name:<22}{_value(q)}" for name, q in physical(model).items()]
+        lines += [f"  {name:<22}{_value(q)}" for name, q in telling(model).items()]
     else:
         lines += _gains(model)
         lines += ["", *_wrapped(f"time constants: {modes(model.regions[0], model.period)}")]
@@ -136,7 +136,7 @@ def region_places(model: StateSpace) -> tuple[list[str], dict[str, str]]:
                 name = mixtures.setdefault(tuple(split.on), f"z{len(mixtures) + 1}")
             low, high = bounds.get(name, (-math.inf, math.inf))
             bounds[name] = (max(low, threshold), high) if above else (low, min(high, threshold))
-        places.append(", ".join(_between(name, *ends) for name, ends in bounds.items()))
+        places.append(", ".join(between(name, *ends) for name, ends in bounds.items()))
     sums = {
         name: " + ".join(f"{c:.3g} {signal}" for c, signal in zip(on, signals, strict=True) if c)
         for on, name in mixtures.items()
@@ -156,7 +156,7 @@ def _regions(model: StateSpace) -> list[str]:
     return lines + [line for name, sum in mixtures.items() for line in _wrapped(f"{name} = {sum}")]
 
 
-def _between(name: str, low: float, high: float) -> str:
+def between(name: str, low: float, high: float) -> str:
     if math.isinf(low) or math.isinf(high):
         return f"{name} < {high:.3g}" if math.isinf(low) else f"{name} > {low:.3g}"
     return f"{low:.3g} < {name} < {high:.3g}"

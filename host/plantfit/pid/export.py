@@ -15,10 +15,9 @@ from plantfit.models.model import Model, require_siso
 from plantfit.pid.law import Form, Gains, RunningPid
 from plantfit.pid.plants import Motor, local_plants, motor_constants
 from plantfit.pid.search import LOAD, Found, Search
-from plantfit.units import amount, time_text
+from plantfit.units import amount, is_temperature, time_text
 
 USUAL_PEAK = 2.0
-_TEMPERATURE = re.compile(r"temp|°|\bdeg ?C|\((C|K)\)|celsius", re.IGNORECASE)
 _FAHRENHEIT = re.compile(r"(°|deg ?|\()F\b|fahrenheit", re.IGNORECASE)
 
 # Neither library filters the derivative. simple-pid's other weight cannot reach a far setpoint.
@@ -154,7 +153,7 @@ def _libraries(
     with suppress(DesignError):
         libraries["simple_pid"] = numbers(best(_SIMPLE_PID)) | {"sample_time": model.period}
     label = model.output.label
-    if _TEMPERATURE.search(label) and not _FAHRENHEIT.search(label) and limits[0] >= 0:
+    if is_temperature(label) and not _FAHRENHEIT.search(label) and limits[0] >= 0:
         delay = _KLIPPER_PERIOD + max(0.0, _KLIPPER_PERIOD - model.period) / 2
         with suppress(DesignError):
             found = best(Form(_KLIPPER_SMOOTHING, (1.0,), delay=delay))

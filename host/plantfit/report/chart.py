@@ -23,7 +23,8 @@ TIME = "time (s)"
 class Series:
     """NaN breaks a line. A series with no name stays out of the legend.
 
-    With `even`, x rises in equal steps, so the series can be thinned to what a screen shows.
+    With `even`, x rises in equal steps, so the series can be thinned to what a screen shows. A
+    `guide` is no data.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Series:
     style: Style = "line"
     width: float = 1.4
     even: bool = False
+    guide: bool = False
 
 
 class Cell(NamedTuple):
@@ -60,7 +62,7 @@ class Panel:
     @property
     def heat_range(self) -> Range:
         values = [cell.value for cell in self.cells if np.isfinite(cell.value)] or [0.0]
-        return (min(values), max(values)) if np.ptp(values) else (0.0, max(values) or 1.0)
+        return 0.0, max(values) or 1.0
 
     def colour_of(self, cell: Cell) -> str:
         if not np.isfinite(cell.value):
@@ -89,7 +91,7 @@ def colour(index: int) -> str:
 
 def guide(x: Sequence[float] | Floats, y: Sequence[float] | Floats, name: str = "") -> Series:
     """A faint line to read the others against."""
-    return Series(name, np.array(x, float), np.array(y, float), GREY, "dashed", 0.8)
+    return Series(name, np.array(x, float), np.array(y, float), GREY, "dashed", 0.8, guide=True)
 
 
 def thinned(x: Floats, y: Floats, buckets: int) -> tuple[Floats, Floats]:

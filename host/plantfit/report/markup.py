@@ -1,10 +1,13 @@
 """Summaries as HTML. All text is escaped here, so a user's names stay text."""
 
+import json
 import re
 from collections.abc import Iterable
 from html import escape
 
 from plantfit.report.summary import LEVEL_WORDS, Summary, Table
+
+_NARROW, _WIDEST = 4, 8  # Columns
 
 
 def element(name: str, content: str | Iterable[str], **attributes: str) -> str:
@@ -41,8 +44,15 @@ def details(summary: Summary) -> str:
 def _table(table: Table) -> str:
     head = element("tr", (text("th", heading) for heading in table.headings))
     rows = (element("tr", (text("td", cell) for cell in row)) for row in table.rows)
+    # On a phone each row of a wide table is a block, whose cells take their headings from here.
+    named = (
+        f"--h{i}: {json.dumps(heading, ensure_ascii=False)}"
+        for i, heading in enumerate(table.headings, 1)
+    )
+    wide = _NARROW < len(table.headings) <= _WIDEST or table.prose
+    kind = "table" + " prose" * table.prose + " stacked" * wide
     parts = text("caption", table.title), head * bool(table.headings), *rows
-    return element("div", element("table", parts), class_="table")
+    return element("div", element("table", parts), class_=kind, style="; ".join(named) * wide)
 
 
 def _prose(words: str) -> str:

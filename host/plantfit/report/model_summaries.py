@@ -13,10 +13,12 @@ from plantfit.identify.screening import span
 from plantfit.identify.validation import Validation
 from plantfit.models.boxes import format_boxes
 from plantfit.models.model import Model
+from plantfit.models.physical import telling
 from plantfit.models.text import gain_rows, modes, percent
 from plantfit.models.tree import splits
 from plantfit.records.channels import each, labels
 from plantfit.records.record import Finding, Record
+from plantfit.report.region_tables import region_tables
 from plantfit.report.subjects import Log
 from plantfit.report.summary import Level, Summary, Table, fit_level, stream_findings, worst
 from plantfit.units import amount, time_text
@@ -125,9 +127,11 @@ def model_summary(name: str, model: Model, logs: Mapping[str, Log]) -> Summary:
         listing = "time constants: " + modes(model.regions[0], model.period)
     elif count == 1:
         tables, listing = [_physical(model), *tables], str(model).split("\n\n")[1]
-    elif not any(split.width for split in splits(model.tree)):
-        with suppress(DataError):  # Only boxes have such a table.
-            listing = format_boxes(model)
+    else:
+        tables += region_tables(model)
+        if not any(split.width for split in splits(model.tree)):
+            with suppress(DataError):  # Only boxes have such a table.
+                listing = format_boxes(model)
     return Summary(level, verdict, findings, tables, listing, step)
 
 
@@ -157,6 +161,6 @@ def _physical(model: Model) -> Table:
             f"± {quantity.interval[1] - quantity.value:.2g}" * math.isfinite(quantity.error),
             quantity.unit,
         ]
-        for name, quantity in model.physical().items()
+        for name, quantity in telling(model).items()
     ]
     return Table("Physical parameters", ["parameter", "value", "95% interval", "unit"], rows)

@@ -21,7 +21,10 @@ _HEAD = """<meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; \
 script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:">
 """
-_HINT = "Drag across a plot to zoom in, and double-click it to zoom out."
+_HINT = (
+    "Drag across a plot to zoom in, and double-click it to zoom out. On a touch screen, tap the "
+    "magnifier first, and the house to zoom out."
+)
 
 
 def write_report(

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from plantfit.arrays import Floats
-from plantfit.control.survey import shares, visited
+from plantfit.control.survey import shares
 from plantfit.identify.holdout import WARM_UP
 from plantfit.identify.runs import horizon_for, stretches
 from plantfit.models.model import Model, Region, RegionTree
 from plantfit.models.simulation import lagged, trajectory
-from plantfit.models.text import signal_names
 from plantfit.models.tree import Split, splits
 from plantfit.records.record import Channel, Record
 from plantfit.report.chart import INK, Cell, Chart, Panel, Series
 from plantfit.report.model_charts import keeps_moving
+from plantfit.report.region_tables import Signals, likely_points
 
 _MOST_SAMPLES = 200_000
 _MOST_POINTS = 6000
@@ -38,15 +38,21 @@ def region_chart(model: Model, record: Record | None) -> Chart | None:
         if np.isnan(errors).all():
             errors, measure = _errors(model, points, y[:, 0])
     else:
-        points = _likely_points(model)
+        points = likely_points(model)
     points = points[np.isfinite(points).all(axis=1)]
     plane = _plane(model, points)
     seen = points @ plane.T
-    shift = model.reading[0, -1] * np.array([_is_output(model, signal) for signal in plane])
+    signals = Signals(model)
+    axes = [signals.of(signal) for signal in plane]
+    scale, shift = np.array([(axis.scale, axis.shift) for axis in axes]).T
+
+    def shown(box: Floats) -> Floats:
+        return np.sort(box * scale[:, None] + shift[:, None])
+
     if traced:
         # A stride short enough to keep the curve's shape, on as much of it as that allows.
         stride = min(5, 1 + len(seen) // _MOST_POINTS)
-        across, up = (seen[::stride][:_MOST_POINTS] + shift).T
+        across, up = (seen[::stride][:_MOST_POINTS] * scale + shift).T
         series.append(Series("free run", across, up, INK + "99", width=0.5))
     bounds = np.column_stack([seen.min(axis=0), seen.max(axis=0)])
     for split in splits(model.tree):
@@ -57,28 +63,19 @@ def region_chart(model: Model, record: Record | None) -> Chart | None:
     cells = []
     for box, region in _boxes(model.tree, plane, bounds, points):
         number = model.regions.index(region)
-        across, up = box + shift[:, None]
+        across, up = shown(box)
         cells.append(Cell(tuple(across), tuple(up), errors[number], str(number + 1)))
-    bounds = bounds + shift[:, None]
-    caption = "Each region is a linear model."
+    bounds = shown(bounds)
+    caption = "Each region is a linear model, numbered as in the table."
+    caption += "".join(f" Here {a.channel.name} is {a.meaning}." for a in axes if a.meaning)
     if np.isnan(errors).any():
         caption += " The record misses the grey ones." if traced else " Give a record for errors."
     if not all(_edge(split, plane) for split in splits(model.tree)):
         caption += " Other signals divide the model too: this is a slice through the most data."
-    label, limits = _label(model, plane[1]), tuple(bounds[1])
+    label, limits = axes[1].channel.label, tuple(bounds[1])
     measure = measure if np.isfinite(errors).any() else ""
     panel = Panel(label, series, 2.9, limits=limits, cells=cells, cell_label=measure)
-    return Chart("Regions", _label(model, plane[0]), [panel], caption, limits=tuple(bounds[0]))
-
-
-def _likely_points(model: Model) -> Floats:
-    if model.siso and model.predictor is None:
-        return visited(model)
-    states = (
-        np.tile([-1.0, 1.0], (model.states, 1)) if model.state_range is None else model.state_range
-    )
-    low, high = np.vstack([states, model.input_ranges]).T
-    return np.random.default_rng(0).uniform(low, high, (_MOST_POINTS, len(low)))
+    return Chart("Regions", axes[0].channel.label, [panel], caption, limits=tuple(bounds[0]))
 
 
 def _errors(model: Model, points: Floats, y: Floats) -> tuple[Floats, str]:
@@ -144,26 +141,3 @@ def _boxes(
 
 def _is_output(model: Model, signal: Floats) -> bool:
     return np.allclose(signal, model.reading[0, :-1])
-
-
-def _second_is_speed(model: Model) -> bool:
-    moved = np.median([region.A[0, 1] for region in model.regions]) / model.period
-    return _is_output(model, np.eye(model.states + len(model.inputs))[0]) and bool(
-        abs(moved - 1) < 0.1
-    )
-
-
-def _label(model: Model, signal: Floats) -> str:
-    if _is_output(model, signal):
-        return model.outputs[0].label
-    names = signal_names(model)
-    terms = [(weight, name) for weight, name in zip(signal, names, strict=True) if weight]
-    if len(terms) == 1 and terms[0][0] == 1:
-        name = terms[0][1]
-        if name == "x2" and _second_is_speed(model):
-            return f"speed, x2 ({model.outputs[0].unit or '1'}/s)"
-        place = names.index(name) - model.states
-        return f"state {name}" if place < 0 else model.inputs[place].label
-    if len(terms) > 3:
-        return "a blend of the states"
-    return " ".join(f"{weight:+.2g} {name}" for weight, name in terms).removeprefix("+")

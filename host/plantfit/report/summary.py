@@ -18,6 +18,7 @@ class Table:
     title: str
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
+    prose: bool = False  # Its cells are words, to be read from the left.
 
 
 @dataclass(frozen=True)

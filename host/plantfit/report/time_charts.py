@@ -33,7 +33,9 @@ _FEWEST_CORRELATED, _MOST_CORRELATED = 20, 200_000
 def trace(
     record: Record, name: str, y: Floats, shade: str, style: Style = "line", width: float = 1.3
 ) -> Series:
-    return Series(name, record.time, y, shade, style, width, even=True)
+    return Series(
+        name, record.time + record.info.get("start_s", 0.0), y, shade, style, width, even=True
+    )
 
 
 def error_label(output: Channel, name: str = "error") -> str:

@@ -1,5 +1,6 @@
 """A chart as the plain values that page.js draws."""
 
+import re
 from base64 import b64encode
 from typing import Any
 
@@ -14,11 +15,19 @@ MOST_SAMPLES = 1_200_000
 
 
 def described(chart: Chart) -> dict[str, Any]:
-    return plain(vars(chart) | {"panels": [_panel(panel) for panel in chart.panels]})  # type: ignore[no-any-return]
+    panels = [_panel(panel) for panel in chart.panels]
+    return dict(plain(vars(chart) | _name_and_unit(chart.label) | {"panels": panels}))
+
+
+def _name_and_unit(label: str) -> dict[str, str]:
+    """The parts of a label such as "gain (V/(m/s))"."""
+    found = re.fullmatch(r"(.+?) \(((?:[^()]|\([^()]*\))*)\)", label, re.DOTALL)
+    return {"name": found[1], "unit": found[2]} if found else {"name": label, "unit": ""}
 
 
 def _panel(panel: Panel) -> dict[str, Any]:
     return vars(panel) | {
+        **_name_and_unit(panel.label),
         "series": [_series(series, panel.log) for series in panel.series],
         "cells": [cell._asdict() | {"colour": panel.colour_of(cell)} for cell in panel.cells],
         "heat": {"colours": HEAT, "range": panel.heat_range},
@@ -30,7 +39,8 @@ def _series(series: Series, log: bool) -> dict[str, Any]:
         return vars(series) | {"even": False}
     y = thinned(series.x, series.y, MOST_SAMPLES // 2)[1]
     step = np.ptp(series.x) / (len(y) - 1) if len(y) > 1 else 1.0
-    return vars(series) | {"x": [series.x[0], step], "y": _packed(y)}
+    merged = len(series.y) / len(y)
+    return vars(series) | {"x": [series.x[0], step], "y": _packed(y), "merged": merged}
 
 
 def _packed(y: Floats) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import plantfit
 from plantfit.cli import main
 from plantfit.models.boxes import format_boxes
 from plantfit.models.evidence import Evidence
+from plantfit.models.tree import Split
 from plantfit.records.record import Finding
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -162,3 +163,35 @@ def test_a_lone_step_that_the_model_follows_is_no_problem(data):
     record = plantfit.read(data / "logs/motor_step.csv")
     summary = summary_of(record, plantfit.fit(record))
     assert summary.level == "check" and summary.findings[0].code == "constant"
+
+
+def tables_of(model):
+    return {table.title: table.rows for table in summary_of(model).tables}
+
+
+def test_regions_have_bounds_gains_and_time_constants_in_the_plants_own_words():
+    named = {"input": plantfit.Channel("drive", "V"), "output": plantfit.Channel("angle", "rad")}
+    rows = tables_of(replace(hand_models.motor(), **named))["Regions"]
+    assert rows[1][:3] == ["2", "-1.2 < drive (V) < 1.2", "0"]
+    assert rows[2] == ["3", "drive (V) > 1.2", "2 rad/V per s", "integrator, 80 ms"]
+    assert (
+        "rate of angle (rad/s) > 6"
+        in tables_of(replace(hand_models.arm(), **named))["Regions"][-1][1]
+    )
+
+
+def test_a_blend_of_signals_is_explained():
+    arm = hand_models.arm()
+    blended = replace(arm, tree=Split((0.5, 1.0, 0.0), 0.0, 0.1, arm.regions[1], arm.regions[1]))
+    ((name, meaning),) = tables_of(blended)["Signals that choose the region"]
+    assert name == "blend A" and re.search(r"0\.5 . y", meaning) and "rate of y" in meaning
+    assert not re.search(r"\bz1\b", re.sub('"float32":"[^"]*"', "", main_of("page.html")))
+
+
+def test_a_heater_has_an_interval_on_its_dead_time_and_no_spring(record_of):
+    heater = replace(hand_models.heater(), output=plantfit.Channel("block", "degC"))
+    model = plantfit.fit(record_of(heater, hold=60), "linear", order=2)
+    rows = {name: cells for name, *cells in tables_of(model)["Physical parameters"]}
+    assert not {"m", "c", "k", "damping ratio"} & rows.keys()
+    assert float(rows["dead time"][0]) == pytest.approx(4, abs=float(rows["dead time"][1][2:]))
+    assert "<td>k</td>" in hand_models.sampled([1], [1, 1, 1], 0.1)._repr_html_()
