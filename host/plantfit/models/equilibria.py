@@ -1,5 +1,6 @@
 """A model's local slopes, and the points at which it stands still."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,12 @@ def linearise(model: StateSpace, state: Floats, u: ArrayLike) -> tuple[Floats, F
 
 def resting_state(model: StateSpace) -> Floats:
     """Where the model stands with no input. An integrator stands at zero."""
+    return _rest(model).copy()
+
+
+@lru_cache(maxsize=8)
+def _rest(model: StateSpace) -> Floats:
+    """Finding it takes longer than a short run does."""
     return equilibrium(model, input=0.0).state
 
 

@@ -11,8 +11,7 @@ from plantfit.errors import DataError, PlantfitError
 from plantfit.models.evidence import Evidence
 from plantfit.models.tree import Split, leaves, splits
 from plantfit.models.uncertainty import Uncertainty
-from plantfit.records.channels import Channel, Several, each, named, squeezed
-from plantfit.records.record import Record
+from plantfit.records.channels import Channel, HasChannels, Several, each, named, squeezed
 from plantfit.units import counted
 
 
@@ -62,7 +61,7 @@ RegionTree: TypeAlias = Split[tuple[float, ...], Region] | Region
 
 
 @dataclass(frozen=True, eq=False)
-class StateSpace:
+class StateSpace(HasChannels):
     """A field has no axis for inputs or outputs where there is only one of them.
 
     Code for any number of channels reads `reading`, `lags`, `inputs`, `outputs`, `input_ranges`,
@@ -129,21 +128,6 @@ class StateSpace:
         return int(self.C.shape[-1])
 
     @property
-    def inputs(self) -> tuple[Channel, ...]:
-        """The drives and measured disturbances."""
-        return each(self.input)
-
-    @property
-    def outputs(self) -> tuple[Channel, ...]:
-        """The outputs."""
-        return each(self.output)
-
-    @property
-    def siso(self) -> bool:
-        """Whether there is a single input and a single output."""
-        return len(self.inputs) == len(self.outputs) == 1
-
-    @property
     def linear(self) -> bool:
         """Whether there is a single region."""
         return len(self.regions) == 1
@@ -178,14 +162,14 @@ class StateSpace:
         return squeezed((np.array(self.lags) + ~direct).tolist())
 
 
-def channel_counts(subject: StateSpace | Record) -> str:
+def channel_counts(subject: HasChannels) -> str:
     return f"{counted(len(subject.inputs), 'input')} and {counted(len(subject.outputs), 'output')}"
 
 
-def require_siso(subject: StateSpace | Record, job: str, advice: str = "") -> None:
+def require_siso(subject: HasChannels, job: str, advice: str = "") -> None:
     """Refuse several channels for a `job` that takes only one input and one output."""
     if not subject.siso:
-        noun = "record" if isinstance(subject, Record) else "model"
+        noun = "model" if isinstance(subject, StateSpace) else "record"
         raise PlantfitError(
             f"This {noun} has {channel_counts(subject)}, but {job} takes one of each. "
             + (advice or "Fit one loop, with a single --input and a single --output.")

@@ -41,6 +41,28 @@ class Finding:
     advice: str = ""
 
 
+class HasChannels:
+    """What records and models share: a channel or a tuple of them in `input` and in `output`."""
+
+    input: Channel | Several
+    output: Channel | Several
+
+    @property
+    def inputs(self) -> tuple[Channel, ...]:
+        """The drives and measured disturbances, always as a tuple."""
+        return each(self.input)
+
+    @property
+    def outputs(self) -> tuple[Channel, ...]:
+        """The outputs, always as a tuple."""
+        return each(self.output)
+
+    @property
+    def siso(self) -> bool:
+        """Whether there is a single input and a single output."""
+        return len(self.inputs) == len(self.outputs) == 1
+
+
 def each(value: Any) -> tuple[Any, ...]:
     """One entry a channel, from a field that holds a lone value for one channel."""
     return tuple(value) if isinstance(value, tuple | list) else (value,)

@@ -26,7 +26,7 @@ from plantfit.records.events import on_one_grid
 from plantfit.records.joining import joined
 from plantfit.records.opening import naming, opened
 from plantfit.records.record import Record
-from plantfit.records.recorded import is_recording, recorded
+from plantfit.records.recorded import is_recording, recorded, with_columns
 from plantfit.records.settings import stated_period
 from plantfit.records.sheet import Sheet
 from plantfit.records.timing import Gridded, Hints, gridded
@@ -171,35 +171,11 @@ def _with_known_names(sheet: Sheet, request: _Request, like: Known) -> _Request:
 
 
 def _from_recording(sheet: Sheet, request: _Request) -> Record:
-    """A recording knows its columns, but others of them may be asked for."""
     record = recorded(sheet)
     if request.period and abs(seconds(request.period) / record.period - 1) > _SAME_PERIOD:
         raise DataError(f"It was recorded at {time_text(record.period)}. Leave out --period.")
-    channels = dict(enumerate([*record.inputs, *record.outputs], 1))
-    inputs, outputs = np.split(list(channels), [len(record.inputs)])
-    drives, loads, y = (
-        listed(sheet, x) for x in (request.input, request.disturbance, request.output)
-    )
-    taken = {*drives, *loads, *y}
-    if request.input is None or request.disturbance is None:
-        spare = [i for i in inputs.tolist() if i not in taken]
-        drives = drives or [i for i in spare if not channels[i].disturbance]
-        if request.input is None and request.disturbance is None:
-            loads = [i for i in spare if channels[i].disturbance]
-    y = y or [i for i in outputs.tolist() if i not in taken]
-    own = [i for i in inputs.tolist() if channels[i].disturbance]
-    as_recorded = [i for i in inputs.tolist() if i not in own], own, outputs.tolist()
-    if (drives, loads, y) == as_recorded:
-        return record
-    columns, used = (
-        [record.time, *record.U.T, *record.Y.T, *record.extras.values()],
-        drives + loads + y,
-    )
-    if not (drives and y) or len(set(used)) < len(used) or max(used) >= len(columns):
-        raise DataError(f"Give different columns of the recording for each role. {sheet.listing()}")
-    roles = Roles(drives, loads, y, None)
-    u, readings = (np.transpose([columns[i] for i in side]) for side in (roles.inputs, y))
-    return Record(u, readings, record.period, *roles.channels(sheet))
+    asked = (listed(sheet, names) for names in (request.input, request.disturbance, request.output))
+    return with_columns(record, sheet, *asked)
 
 
 def _from_log(sheet: Sheet, request: _Request) -> Record:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from plantfit.arrays import Floats, by_channel, frozen
 from plantfit.errors import DataError
-from plantfit.records.channels import Channel, Finding, Several, each, named
+from plantfit.records.channels import Channel, Finding, HasChannels, Several, each, named
 from plantfit.storage import PathLike
 from plantfit.units import seconds
 
@@ -18,7 +18,7 @@ __all__ = ["Channel", "Finding", "Record"]
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class Record(HasChannels):
     """Samples in physical units. y[k] is read at time k * period, and u[k] is held from then on.
 
     NaN marks a missing sample. `u` and `y` are one-dimensional for one channel; `U` and `Y` are
@@ -80,21 +80,6 @@ class Record:
     def Y(self) -> Floats:
         """Samples by outputs."""
         return by_channel(self.y)
-
-    @property
-    def inputs(self) -> tuple[Channel, ...]:
-        """The channel of each column of `U`."""
-        return each(self.input)
-
-    @property
-    def outputs(self) -> tuple[Channel, ...]:
-        """The channel of each column of `Y`."""
-        return each(self.output)
-
-    @property
-    def siso(self) -> bool:
-        """Whether there is a single input and a single output."""
-        return self.u.ndim == self.y.ndim == 1
 
     @property
     def time(self) -> Floats:

@@ -5,6 +5,7 @@ import numpy as np
 
 from plantfit.errors import DataError
 from plantfit.records.channels import each
+from plantfit.records.columns import Roles
 from plantfit.records.record import Record
 from plantfit.records.recording import FORMAT, VERSION, About
 from plantfit.records.sheet import MOST_SAMPLES, Sheet
@@ -49,3 +50,28 @@ def recorded(sheet: Sheet) -> Record:
     extras = dict(zip(about.extras, columns[signals:], strict=True))
     channels = about.input, about.output
     return Record(u, y, about.period_s, *channels, extras, about.info, about.findings)
+
+
+def with_columns(
+    record: Record, sheet: Sheet, drives: list[int], disturbances: list[int], outputs: list[int]
+) -> Record:
+    """The record with other columns of its sheet in these roles. An empty list keeps its own."""
+    kinds = [channel.disturbance for channel in record.inputs] + [None] * len(record.outputs)
+    own = [[i for i, kind in enumerate(kinds, 1) if kind is role] for role in (False, True, None)]
+    taken = drives + disturbances + outputs
+    left = [[i for i in indices if i not in taken] for indices in own]
+    # Naming other drives also leaves out the disturbances, unless those are named too.
+    loads = disturbances or (left[1] if drives in ([], own[0]) else [])
+    roles = Roles(drives or left[0], loads, outputs or left[2], None)
+    if list(roles[:3]) == own:
+        return record
+    columns = [record.time, *record.U.T, *record.Y.T, *record.extras.values()]
+    used = roles.inputs + roles.outputs
+    if (
+        not (roles.drives and roles.outputs)
+        or len(set(used)) < len(used)
+        or max(used) >= len(columns)
+    ):
+        raise DataError(f"Give different columns of the recording for each role. {sheet.listing()}")
+    u, y = (np.transpose([columns[i] for i in side]) for side in (roles.inputs, roles.outputs))
+    return Record(u, y, record.period, *roles.channels(sheet))
