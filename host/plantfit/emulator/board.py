@@ -86,7 +86,7 @@ class Emulator:
                 self._turn.wait_for(lambda: self._boards_turn or self._closed)
                 while not self._closed:
                     self._run_until_reset()
-                    for pin in self.wiring.rig.drive.pins:
+                    for pin in [pin for drive in self.wiring.rig.drives for pin in drive.pins]:
                         self.wiring.set_pin(pin, 0.0, self.time)
                     self.hung = False
                     cause = self.chip.next_cause or POWER_ON

@@ -14,16 +14,17 @@ from urllib.parse import parse_qsl
 from platformdirs import user_cache_path
 
 from plantfit.emulator.board import Emulator
+from plantfit.emulator.coupled_plants import COUPLED_PLANTS
 from plantfit.emulator.mystery import reveal
 from plantfit.emulator.plant import Plant
 from plantfit.emulator.plants import PLANTS
 from plantfit.emulator.port import EmulatedPort
-from plantfit.emulator.wiring import BREAKS
 from plantfit.errors import PlantfitError
 from plantfit.rigs.rig import Rig
 from plantfit.rigs.templates import template
 
 _MOST_STATES = 16
+_NAMED = PLANTS | COUPLED_PLANTS
 
 
 def emulate(
@@ -43,8 +44,7 @@ def emulate(
     emulator = Emulator(chosen, rig or template(chosen.rig), seed, folder, interpret=interpret)
     if broken is not None:
         kind, _, when = broken.partition("@")
-        if kind not in BREAKS:
-            raise PlantfitError(f"break must be one of {', '.join(BREAKS)}, as in break=open@30.")
+        emulator.wiring.require_break(kind)
         time = _number("break", when or "0")
         emulator.events.append((time, lambda: setattr(emulator.wiring, "broken", kind)))
     return EmulatedPort(emulator, f"emulator:{plant}", speed)
@@ -54,12 +54,12 @@ def find_plant(name: str, **parameters: float) -> Plant:
     if name.startswith("mystery"):
         plant = reveal(name).plant
         return _built(name, lambda: plant, parameters)
-    if name.lower() in PLANTS:
-        return _built(name, PLANTS[name.lower()], parameters)
+    if name.lower() in _NAMED:
+        return _built(name, _NAMED[name.lower()], parameters)
     if own := re.fullmatch(r"(.+\.py)(?::(\w+))?", name):
         return _users_plant(Path(own[1]), own[2] or "plant", parameters)
     raise PlantfitError(
-        f"There is no plant {name!r}. Choose from {', '.join(PLANTS)} and mystery-N, "
+        f"There is no plant {name!r}. Choose from {', '.join(_NAMED)} and mystery-N, "
         "or give your own as FILE.py:FUNCTION."
     )
 
@@ -116,4 +116,4 @@ def _rest(derivative: Callable[..., Any]) -> tuple[float, ...]:
 
 def _folder(name: str) -> Path:
     home = os.environ.get("PLANTFIT_EMULATOR_HOME") or user_cache_path("plantfit") / "emulator"
-    return Path(home) / (name if name in PLANTS else sha256(name.encode()).hexdigest()[:16])
+    return Path(home) / (name if name in _NAMED else sha256(name.encode()).hexdigest()[:16])

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,24 +21,28 @@ class Plant:
     `step` is the longest integration step in seconds: keep it under the quickest time constant.
     `noise` is the standard deviation of an analogue sensor's noise, in the output's unit. `rig`
     names the template that wires the plant when the user gives no rig file.
+
+    With several drives `u` is a sequence, and with several sensors so is `output(x)`, each in the
+    rig's order. `noise` may then hold a value for each sensor.
     """
 
-    derivative: Callable[[Sequence[float], float], Sequence[float]]
+    derivative: Callable[[Sequence[float], Any], Sequence[float]]
     initial: tuple[float, ...]
-    output: Callable[[Sequence[float]], float] = itemgetter(0)
+    output: Callable[[Sequence[float]], float | Sequence[float]] = itemgetter(0)
     step: float = 1e-3
     dead_time: float = 0.0
-    noise: float = 0.0
+    noise: float | Sequence[float] = 0.0
     rig: str = "generic"
 
     def __post_init__(self) -> None:
-        if not (self.step > 0 and self.dead_time >= 0 and self.noise >= 0):
+        if not (self.step > 0 and self.dead_time >= 0 and np.min(self.noise) >= 0):
             raise PlantfitError("A plant's time constants must be positive, and its noise too.")
 
     def states(self, u: ArrayLike, period: float) -> Floats:
         """The exact state at each sample, one row a sample, with u[k] held for one period."""
-        motion, rows = Motion(self), []
-        for k, drive in enumerate(np.asarray(u, dtype=float).tolist()):
+        drives = np.asarray(u, dtype=float)
+        motion, rows = Motion(self, np.zeros(drives.shape[1:]).tolist()), []
+        for k, drive in enumerate(drives.tolist()):
             motion.advance(k * period)
             rows.append(motion.state)
             motion.drive(drive)
@@ -49,20 +54,20 @@ class Plant:
 
 
 class Motion:
-    """A plant's state as time passes, by fourth-order Runge-Kutta."""
+    """A plant's state as time passes, by fourth-order Runge-Kutta. `idle` is its first input."""
 
-    def __init__(self, plant: Plant) -> None:
-        self.plant = plant
+    def __init__(self, plant: Plant, idle: Any = 0.0) -> None:
+        self.plant, self._idle = plant, idle
         self.time = 0.0
         self.restart()
 
     def restart(self) -> None:
         """Put the plant back as it was at the start."""
         self.state = list(self.plant.initial)
-        self._acting = 0.0
-        self._on_the_way: deque[tuple[float, float]] = deque()
+        self._acting = self._idle
+        self._on_the_way: deque[tuple[float, Any]] = deque()
 
-    def drive(self, u: float) -> None:
+    def drive(self, u: Any) -> None:
         """Change the input, as of the time last advanced to."""
         self._on_the_way.append((self.time + self.plant.dead_time, u))
 

@@ -2,12 +2,15 @@
 
 import math
 import random
+from typing import Any
+
+import numpy as np
 
 from plantfit.emulator.plant import Motion, Plant
 from plantfit.errors import PlantfitError
 from plantfit.rigs import parts
 from plantfit.rigs.rig import Rig
-from plantfit.units import seconds
+from plantfit.units import counted, seconds
 
 BREAKS = ("open", "short", "stuck", "loose", "halved", "channel", "dead", "reversed")
 _ADC_TOP = 4095
@@ -16,63 +19,100 @@ _PWM_CLOCK = 125e6
 
 
 class Wiring:
-    """`input` is what the plant is being given now.
+    """`input` is what the plant is being given now: a list, for several drives.
 
-    Set `broken` to one of BREAKS, which docs/emulator.md describes.
+    Set `broken` to one of BREAKS, which docs/emulator.md describes. "T2:open" breaks only T2.
     """
 
     def __init__(self, plant: Plant, rig: Rig, seed: int) -> None:
-        self.motion = Motion(plant)
         self.rig = rig
+        self._sensors, self._drives = rig.sensors, rig.drives
+        self._inputs = [0.0] * len(self._drives)
+        self.input = self._as_given(self._inputs)
+        self.motion = Motion(plant, self.input)
         self.broken: str | None = None
-        self.input = 0.0
         self.error: PlantfitError | None = None
         self._gauss = random.Random(seed).gauss
-        self._duty: dict[parts.Pin, float] = dict.fromkeys(rig.drive.pins, 0.0)
-        self._last_time, self._last_output = 0.0, self.output(0.0)
-        self._first_output = self._last_output
+        self._duty = {pin: 0.0 for drive in self._drives for pin in drive.pins}
+        self._sensor_at = {pin: i for i, each in enumerate(self._sensors) for pin in each.pins}
+        self._first = np.ravel(self.output(0.0)).tolist()
+        if not self.error and not (
+            len(self._first) == len(self._sensors) and np.size(plant.noise) in (1, len(self._first))
+        ):
+            raise PlantfitError(
+                f"The rig has {counted(len(self._sensors), 'sensor')}, but the plant gives "
+                f"{counted(len(self._first), 'output')} and {np.size(plant.noise)} for noise. "
+                "Give the rig file that goes with this plant."
+            )
+        self._first += [0.0] * (len(self._sensors) - len(self._first))
+        self._noise = np.resize(plant.noise, len(self._sensors)).tolist()
+        self._last = [(0.0, value) for value in self._first]
 
-    def output(self, time: float) -> float:
-        """The plant's true output."""
+    def require_break(self, broken: str) -> None:
+        name, _, kind = broken.rpartition(":")
+        if kind not in BREAKS or name not in ("", *(p.name for p in self._sensors + self._drives)):
+            raise PlantfitError(
+                f"break must be one of {', '.join(BREAKS)}, as in break=open@30, or "
+                f"break={self._sensors[0].name}:open@30 for that sensor alone."
+            )
+
+    def _break(self, part: parts.AnySensor | parts.AnyDrive) -> str | None:
+        return self.broken and self.broken.removeprefix(f"{part.name}:")
+
+    @staticmethod
+    def _as_given(values: list[float]) -> Any:
+        return values[0] if len(values) == 1 else list(values)
+
+    def output(self, time: float) -> Any:
+        """The plant's true output, or outputs."""
         try:
             self.motion.advance(time)
-            return float(self.motion.plant.output(self.motion.state))
+            given: Any = self.motion.plant.output(self.motion.state)
+            return self._as_given(given) if hasattr(given, "__len__") else float(given)
         except Exception as error:
             # Kept for the host: the firmware would take an exception here for its own fault.
             self.error = PlantfitError(f"The plant's equations failed: {error}")
-            return 0.0
+            return self._as_given([0.0] * len(self._sensors))
 
-    def _sensed(self, time: float) -> float:
-        first, last = self._first_output, self._last_output
-        if self.broken == "halved":
-            return (first + self.output(time)) / 2
-        if self.broken == "loose":
-            periods = (time - self._last_time) / seconds(self.rig.period)
-            return first + (last - first) * math.exp(-periods / _LOOSE_PERIODS)
-        if self.broken not in ("stuck", "channel"):
-            self._last_time, self._last_output = time, self.output(time)
-        return self._last_output
+    def _true(self, index: int, time: float) -> float:
+        return float(self.output(time)[index] if len(self._sensors) > 1 else self.output(time))
 
-    def noise(self) -> float:
-        return self._gauss(0.0, self.motion.plant.noise)
+    def _sensed(self, index: int, time: float) -> float:
+        broken = self._break(self._sensors[index])
+        first, (then, last) = self._first[index], self._last[index]
+        if broken == "halved":
+            return float(first + self._true(index, time)) / 2
+        if broken == "loose":
+            periods = (time - then) / seconds(self.rig.period)
+            return float(first + (last - first) * math.exp(-periods / _LOOSE_PERIODS))
+        if broken not in ("stuck", "channel"):
+            self._last[index] = time, self._true(index, time)
+        return float(self._last[index][1])
+
+    def noise(self, index: int = 0) -> float:
+        return self._gauss(0.0, self._noise[index])
 
     def read_adc(self, pin: parts.Pin, time: float) -> int:
         """A 12-bit conversion, on `read_u16`'s scale."""
-        sensor = self.rig.sensor
-        if isinstance(sensor, parts.Encoder) or pin != sensor.pin or self.broken == "short":
+        index = self._sensor_at.get(pin, 0)
+        sensor = self._sensors[index]
+        broken = self._break(sensor)
+        if isinstance(sensor, parts.Encoder) or pin != sensor.pin or broken == "short":
             return 0
-        value = self._sensed(time) + self.noise()
-        share = 1.0 if self.broken == "open" else sensor.volts(value) / parts.ADC_VOLTS
+        value = self._sensed(index, time) + self.noise(index)
+        share = 1.0 if broken == "open" else sensor.volts(value) / parts.ADC_VOLTS
         code = min(_ADC_TOP, max(0, round(share * _ADC_TOP)))
         return code << 4 | code >> 8
 
     def read_encoder(self, pins: list[parts.Pin], time: float) -> int:
-        sensor = self.rig.sensor
+        index = self._sensor_at.get(pins[0], 0)
+        sensor = self._sensors[index]
         if not isinstance(sensor, parts.Encoder) or pins != sensor.pins:
             return 0
-        counts = self._sensed(time) / math.tau * sensor.counts_per_turn
-        if self.broken == "channel":  # The edges of the other one count up and down in turn.
-            counts += math.floor(self.output(time) / math.tau * sensor.counts_per_turn / 2) % 2
+        per_radian = sensor.counts_per_turn / math.tau
+        counts = self._sensed(index, time) / math.tau * sensor.counts_per_turn
+        if self._break(sensor) == "channel":  # The other one's edges count up and down in turn.
+            counts += math.floor(self._true(index, time) * per_radian / 2) % 2
         return math.floor((-counts if sensor.reverse else counts) + 0.5)
 
     def set_pwm(self, pin: parts.Pin, duty: float, frequency: float, time: float) -> None:
@@ -86,7 +126,15 @@ class Wiring:
         self._duty[pin] = duty
         if self.motion.time != time:
             self.output(time)
-        drive, duties = self.rig.drive, self._duty
+        self._inputs = [self._driven(drive) for drive in self._drives]
+        self.input = self._as_given(self._inputs)
+        factors = [{"dead": 0, "reversed": -1}.get(self._break(d) or "", 1) for d in self._drives]
+        self.motion.drive(
+            self._as_given([u * k for u, k in zip(self._inputs, factors, strict=True)])
+        )
+
+    def _driven(self, drive: parts.AnyDrive) -> float:
+        duties = self._duty
         if isinstance(drive, parts.Bridge):
             share = (1 + duties[drive.pin_a] - duties[drive.pin_b]) / 2
         elif isinstance(drive, parts.BridgeWithDirection):
@@ -94,5 +142,4 @@ class Wiring:
         else:
             share = 1 - duties[drive.pin] if getattr(drive, "invert", False) else duties[drive.pin]
         low, high = drive.range
-        self.input = low + share * (high - low)
-        self.motion.drive(self.input * {"dead": 0, "reversed": -1}.get(self.broken or "", 1))
+        return low + share * (high - low)

@@ -18,6 +18,10 @@ class Channel:
         name: As plots and files show it.
         unit: The unit of its samples, as text.
         disturbance: Whether it is an input that is measured but cannot be driven.
+        state: Whether it is an output that helps the feedback, but takes no setpoint.
+        keep: The (low, high) within which a controller must hold this output.
+        setpoints: The (low, high) that a controller must serve on this output.
+        max_rate: The most that this drive may change in a second.
 
     >>> plantfit.Channel("speed", "rpm").label
     'speed (rpm)'
@@ -26,6 +30,10 @@ class Channel:
     name: str
     unit: str = ""
     disturbance: bool = False
+    state: bool = False
+    keep: tuple[float, float] | None = None
+    setpoints: tuple[float, float] | None = None
+    max_rate: float | None = None
 
     @property
     def label(self) -> str:
@@ -84,8 +92,8 @@ def named(given: Channel | str | Sequence[Channel | str], count: int, default: s
 
 
 def as_data(channels: Channel | Several) -> Any:
-    """Plain JSON values. Only a disturbance has that key."""
-    listed = [{k: v for k, v in asdict(one).items() if v is not False} for one in each(channels)]
+    """Plain JSON values. What is not set is left out."""
+    listed = [{k: v for k, v in asdict(one).items() if v or v == ""} for one in each(channels)]
     return squeezed(listed)
 
 

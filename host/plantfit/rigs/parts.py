@@ -23,6 +23,14 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
     """A table of a rig file."""
 
 
+class Limits(Section, frozen=True, kw_only=True):
+    min: Number | None = None
+    max: Number | None = None
+    max_speed: Positive | None = None
+    response_time: Time | None = None
+    response_change: Positive | None = None
+
+
 def along(points: list[tuple[float, float]], x: float) -> float:
     """The straight line through the nearest two of the sorted points, extended at both ends."""
     index = min(max(bisect_right(points, (x, math.inf)), 1), len(points) - 1)
@@ -232,3 +240,7 @@ class BridgeWithDirection(Drive, frozen=True, kw_only=True, tag="bridge_dir"):
     pin: Pin
     direction_pin: Pin
     frequency: Frequency = 20_000
+
+
+AnySensor: TypeAlias = Adc | Thermistor | Encoder
+AnyDrive: TypeAlias = Pwm | Dac | Relay | Bridge | BridgeWithDirection

@@ -11,23 +11,16 @@ import msgspec
 
 from plantfit.errors import PlantfitError, RigError
 from plantfit.rigs import parts
-from plantfit.rigs.parts import Number, Positive, Section, Time
+from plantfit.rigs.channels import Channels, regrouped
+from plantfit.rigs.parts import Limits, Number, Positive, Section, Time
 from plantfit.storage import PathLike
 from plantfit.units import seconds
 
-VERSION = 1
+VERSION = 2
 DEFAULT_FILE = "rig.toml"
 MAX_BYTES = 65536
 POSITION_BITS = 24
 _TEMPERATURE = re.compile(r"(°|deg(rees?)?[ _.]*)?(c|f|k|celsius|fahrenheit|kelvin)", re.I)
-
-
-class Limits(Section, frozen=True, kw_only=True):
-    min: Number | None = None
-    max: Number | None = None
-    max_speed: Positive | None = None
-    response_time: Time | None = None
-    response_change: Positive | None = None
 
 
 class Experiment(Section, frozen=True, kw_only=True):
@@ -41,13 +34,16 @@ class Experiment(Section, frozen=True, kw_only=True):
 
 
 class Rig(Section, frozen=True, kw_only=True):
-    version: Annotated[int, msgspec.Meta(ge=1)] = VERSION
+    """With `channels`, `sensor`, `drive` and `limits` are only the first ones: see `loop`."""
+
+    version: Annotated[int, msgspec.Meta(ge=1)] = 1
     plant: Literal["heater", "motor", "other"] = "other"
     period: Time
-    sensor: parts.Adc | parts.Thermistor | parts.Encoder
-    drive: parts.Pwm | parts.Dac | parts.Relay | parts.Bridge | parts.BridgeWithDirection
+    sensor: parts.AnySensor
+    drive: parts.AnyDrive
     limits: Limits = Limits()
     experiment: Experiment = Experiment()
+    channels: Channels | None = None
 
     def __post_init__(self) -> None:
         times = {
@@ -61,9 +57,11 @@ class Rig(Section, frozen=True, kw_only=True):
                 seconds(1 if time is None else time)
             except PlantfitError as error:
                 raise ValueError(f"{key}: {error}") from None
-        pins = [str(pin) for pin in self.sensor.pins + self.drive.pins]
+        pins = [str(pin) for part in self.sensors + self.drives for pin in part.pins]
         if len(set(pins)) < len(pins):
             raise ValueError("sensor and drive: one pin is used twice")
+        if self.channels:
+            return self._check_each_sensor(self.channels)
         if self.is_heater and self.limits.max is None:
             raise ValueError("limits.max: a heater needs a maximum temperature; add it")
         low, high = self.sensor_range(seconds(self.period))
@@ -72,6 +70,56 @@ class Rig(Section, frozen=True, kw_only=True):
             raise ValueError(
                 f"limits.min must be below limits.max, and the sensor reads {low:g} to {high:g}"
             )
+
+    def _check_each_sensor(self, channels: Channels) -> None:
+        for index, sensor in enumerate(channels.sensors):
+            try:
+                least, most = self.loop(index).allowed(seconds(self.period))
+                if any(not least <= end <= most for end in sensor.keep or sensor.range or ()):
+                    raise ValueError(f"keep and range must lie within {least:g} to {most:g}")
+            except ValueError as error:
+                problem = str(error).replace("limits.", "")
+                raise ValueError(f"sensor {sensor.part.name}: {problem}") from None
+
+    @property
+    def siso(self) -> bool:
+        """Whether it is one plain loop."""
+        return self.channels is None
+
+    @property
+    def sensors(self) -> tuple[parts.AnySensor, ...]:
+        return tuple(s.part for s in self.channels.sensors) if self.channels else (self.sensor,)
+
+    @property
+    def drives(self) -> tuple[parts.AnyDrive, ...]:
+        return tuple(d.part for d in self.channels.drives) if self.channels else (self.drive,)
+
+    def loop(self, sensor: int, drive: int | None = None) -> "Rig":
+        """The plain rig of one sensor and one drive: by default, the drive that moves it most."""
+        if self.channels is None:
+            return self
+        sensing = self.channels.sensors[sensor]
+        driving = self.channels.drives[self.channels.main_drive(sensor) if drive is None else drive]
+        own = {"centre": driving.centre, "amplitude": driving.amplitude}
+        experiment = msgspec.structs.replace(
+            self.experiment,
+            range=sensing.range,
+            pid=sensing.pid,
+            **{key: value for key, value in own.items() if value is not None},
+        )
+        return Rig(
+            plant=self.plant if sensing.role == "output" else "other",
+            period=self.period,
+            sensor=sensing.part,
+            drive=driving.part,
+            limits=sensing.limits,
+            experiment=experiment,
+        )
+
+    @property
+    def loops(self) -> list["Rig"]:
+        """One for each sensor."""
+        return [self.loop(index) for index in range(len(self.sensors))]
 
     @property
     def is_heater(self) -> bool:
@@ -118,32 +166,54 @@ class Rig(Section, frozen=True, kw_only=True):
 
     def stored(self) -> bytes:
         """What a board keeps: the rig itself for hosts, and the part that its firmware reads."""
-        board = {
-            "sensor": self.sensor.driver(),
-            "drive": self.drive.driver(),
-            "counting": ("level", "speed", "position").index(self.motion),
-            "raw_shift": 30 - self.raw_bits,
-            "zero_level": self.drive.zero_level,
-            # Travel limits mean something only if zero stays where it was at power-up.
-            "zero_at_start": self.limits.min is None and self.limits.max is None,
-        }
         rig = msgspec.to_builtins(self)
         # Unset, these leave the checksum that a stored table is tied to as it was without them.
         for key in ("range", "pid"):
             if rig["experiment"][key] is None:
                 del rig["experiment"][key]
-        return json.dumps({"rig": rig, "board": board}).encode()
+        if self.siso:
+            del rig["channels"]
+        return json.dumps({"rig": rig, "board": self._for_firmware()}).encode()
+
+    def _for_firmware(self) -> dict[str, Any]:
+        if self.channels is None:
+            return {
+                "sensor": self.sensor.driver(),
+                "drive": self.drive.driver(),
+                "counting": ("level", "speed", "position").index(self.motion),
+                "raw_shift": 30 - self.raw_bits,
+                "zero_level": self.drive.zero_level,
+                # Travel limits mean something only if zero stays where it was at power-up.
+                "zero_at_start": self.limits.min is None and self.limits.max is None,
+            }
+        loops = [loop._for_firmware() for loop in self.loops]
+        free = [
+            loop["zero_at_start"] and not (sensor.keep or sensor.pid)
+            for loop, sensor in zip(loops, self.channels.sensors, strict=True)
+            if sensor.part.driver()["kind"] == "encoder"
+        ]
+        return {
+            "sensors": [
+                {k: each[k] for k in ("sensor", "counting", "raw_shift")} for each in loops
+            ],
+            "drives": [{"drive": d.driver(), "zero_level": d.zero_level} for d in self.drives],
+            "zero_at_start": all(free),
+        }
 
     def rewiring(self, before: "Rig") -> list[str]:
         """How this rig would treat a board's pins otherwise than `before` does."""
         changes = []
         for side in ("sensor", "drive"):
-            old, new = (_wiring(getattr(rig, side).driver()) for rig in (before, self))
+            old, new = (
+                " and ".join(_wiring(part.driver()) for part in getattr(rig, f"{side}s"))
+                for rig in (before, self)
+            )
             if old != new:
                 changes.append(f"the {side} from {old} to {new}")
-        old_share, share = (rig.drive.safe_share for rig in (before, self))
-        if abs(share - old_share) > 1e-4:
-            changes.append(f"the safe output from {old_share:.0%} to {share:.0%} of full drive")
+        for was, drive in zip(before.drives, self.drives, strict=False):
+            old_share, share = was.safe_share, drive.safe_share
+            if abs(share - old_share) > 1e-4:
+                changes.append(f"the safe output from {old_share:.0%} to {share:.0%} of full drive")
         return changes
 
     @property
@@ -173,12 +243,16 @@ def load_rig(path: PathLike) -> Rig:
 
 def parse_rig(text: str, source: str = "The rig") -> Rig:
     try:
-        return _convert(_lower_case(tomllib.loads(text)), source)
+        values = _lower_case(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         raise RigError(
             f'{source} is not valid TOML: {error}. Text needs quotes, as in period = "10ms", and '
             "numbers a decimal point."
         ) from None
+    _require_version(values, source)
+    if "channels" in values:
+        raise RigError(f"{source}: repeat [[sensor]] and [[drive]] in place of `channels`.")
+    return _convert(regrouped(values), source)
 
 
 def _lower_case(table: dict[str, Any]) -> dict[str, Any]:
@@ -187,10 +261,12 @@ def _lower_case(table: dict[str, Any]) -> dict[str, Any]:
     if len(lowered) < len(table):
         raise RigError("A key of the rig file is given twice, in different cases. Delete one.")
     kind = str(lowered.get("kind")).lower()
-    keywords = {"kind", "plant", "to", "signal", *["unit"] * (kind == "encoder")}
+    keywords = {"kind", "plant", "to", "signal", "role", *["unit"] * (kind == "encoder")}
     for key, value in lowered.items():
         if isinstance(value, dict):
             lowered[key] = _lower_case(value)
+        elif isinstance(value, list):
+            lowered[key] = [_lower_case(each) if isinstance(each, dict) else each for each in value]
         elif isinstance(value, str) and key in keywords:
             lowered[key] = value.lower()
     return lowered
@@ -200,13 +276,23 @@ def stored_rig(content: bytes) -> Rig:
     return _convert(json.loads(content)["rig"], "The rig stored on the board")
 
 
-def _convert(values: dict[str, Any], source: str) -> Rig:
+def _require_version(values: dict[str, Any], source: str) -> None:
     if isinstance(values.get("version"), int) and values["version"] > VERSION:
         raise RigError(f"{source} has version {values['version']}. Upgrade plantfit to read it.")
+
+
+def _convert(values: dict[str, Any], source: str) -> Rig:
+    _require_version(values, source)
     try:
         return msgspec.convert(values, Rig)
     except msgspec.ValidationError as error:
         problem, _, key = str(error).partition(" - at `$.")
-        where = f"{key.rstrip('`')}: " if key else ""
+        key = re.sub(r"(\w+)s\[(\d+)](\.part|\.limits)?", _numbered, key.rstrip("`"), count=1)
+        key = key.removeprefix("channels").lstrip(".")
+        where = f"{key}: " if key else ""
         problem = problem.replace("Object ", "").replace("field", "key").rstrip(".")
         raise RigError(f"{source}: {where}{problem}. See docs/rig-file.md.") from None
+
+
+def _numbered(match: re.Match[str]) -> str:
+    return f"{match[1]} {int(match[2]) + 1}"

@@ -8,7 +8,8 @@ from plantfit.errors import RigError
 from plantfit.rigs.rig import DEFAULT_FILE, Rig, parse_rig
 from plantfit.storage import PathLike
 
-TEMPLATES = ("rc", "motor", "heater", "arm", "msd", "generic")
+TEMPLATES: tuple[str, ...] = ("rc", "motor", "heater", "arm", "msd", "generic")
+TEMPLATES += ("two-heaters", "hot-end", "four-tanks", "motor-current", "pendulum")
 
 _ROLES = "adc", "out_a", "out_b", "encoder_a", "encoder_b"
 # No drive pin is pulled up, straps the chip or is USB. An ESP32's sensor is on ADC1, which works
@@ -24,8 +25,25 @@ _PINS: dict[str, tuple[int | str, ...]] = {
     "esp32-c6": (2, 0, 1, 18, 19),
     "stm32": ("PA1", "PB0", "PB1", "PA0", "PA1"),
 }
+_FURTHER_ROLES = "adc_2", "encoder_c", "encoder_d"
+_FURTHER_PINS: dict[str, tuple[int | str, ...]] = {
+    "pico": (27, 4, 5),
+    "pico2": (27, 4, 5),
+    "esp32": (35, 21, 22),
+    "esp32-s2": (9, 10, 11),
+    "esp32-s3": (9, 10, 11),
+    "esp32-c3": (1,),
+    "esp32-c5": (6, 0, 10),
+    "esp32-c6": (3, 20, 21),
+    "stm32": ("PA4", "PB6", "PB7"),
+}
 PINS = {
-    board: dict(zip(_ROLES, map(json.dumps, pins), strict=False)) for board, pins in _PINS.items()
+    board: {
+        role: json.dumps(pin)
+        for roles, pins in ((_ROLES, _PINS[board]), (_FURTHER_ROLES, _FURTHER_PINS[board]))
+        for role, pin in zip(roles, pins, strict=False)
+    }
+    for board in _PINS
 }
 
 
@@ -38,8 +56,8 @@ def template_text(name: str, board: str = "pico") -> str:
     if "{encoder_a}" in text and "encoder_a" not in PINS[board]:
         raise RigError(f"An {board.upper()} cannot count an encoder. Use another board.")
     soft = board.startswith("esp32")  # Its timer holds no period under 10 ms.
-    periods = {"quick_period": "10ms" if soft else "1ms", "brisk_period": "10ms" if soft else "5ms"}
-    return text.format(**PINS[board], **periods)
+    periods = {"quick_period": "1ms", "swift_period": "2ms", "brisk_period": "5ms"}
+    return text.format(**PINS[board], **(dict.fromkeys(periods, "10ms") if soft else periods))
 
 
 def template(name: str) -> Rig:

@@ -178,6 +178,10 @@ def _board_plan(table: Table, rig: Rig, plan: Plan, period: float) -> dict[str, 
 
 def _check(table: Table, rig: Rig, plan: Plan, period: float) -> None:
     ports = table.ports
+    if not rig.siso:
+        raise RigError(
+            "This job is for one plain loop, but the rig has several channels or `keep`."
+        )
     if abs(period / table.period - 1) > 0.01:
         raise RigError("The board counts whole microseconds. Record and fit at such a period.")
     if not 0 <= plan.samples <= messages.COUNT_MASK:

@@ -11,7 +11,7 @@ from support.rigs import board_with, varied
 @pytest.mark.parametrize("board", PINS)
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_every_template_reads_and_survives_the_board(name, board):
-    if board == "esp32-c3" and name in ("motor", "arm"):
+    if board == "esp32-c3" and name in ("motor", "arm", "motor-current", "pendulum"):
         with pytest.raises(RigError, match="cannot count an encoder"):
             template_text(name, board)
         return
@@ -32,7 +32,7 @@ def test_every_template_reads_and_survives_the_board(name, board):
         ("safe = 0.0", "safe = 120.0", "drive: safe"),
         ("pin = 0", "pin = 26", "used twice"),
         ("series = 10000", "series = 10", "open or shorted"),
-        ("version = 1", "version = 2", "Upgrade"),
+        ("version = 1", "version = 3", "Upgrade"),
     ],
 )
 def test_a_mistake_is_named_with_its_key(old, new, named):
