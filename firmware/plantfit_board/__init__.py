@@ -1,6 +1,6 @@
 """plantfit on the board. `Controller` is for your own program; `boot` serves the host."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 
 def __getattr__(name: str) -> object:

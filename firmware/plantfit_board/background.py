@@ -93,8 +93,8 @@ class Background:
                     break
                 self._done = (self._done + 1) & 0xFFFF
                 drive = controller.step(self.setpoint, self._sensor())
-                if controller.guard.fault:
-                    guard.shut_down(controller.guard.fault)
+                if controller.fault_code:
+                    guard.shut_down(controller.fault_code)
                 else:
                     self._actuator(drive)
             guard.shut_down(faults.OVERRUN)

@@ -18,10 +18,13 @@ class Guard:
         self.error: BaseException | None = None
         off()
 
-    def arm(self) -> None:
+    def require_clear(self) -> None:
         if self.fault:
             name = faults.NAMES[self.fault]
             raise ValueError("the fault '" + name + "' is latched; `plantfit stop` clears it")
+
+    def arm(self) -> None:
+        self.require_clear()
         self.armed = True
 
     def shut_down(self, fault: int = 0, error: "BaseException | None" = None) -> None:

@@ -1,11 +1,13 @@
 """Opens a rig's drivers, and starts, swaps and stops what the tick runs."""
 
+import gc
+from binascii import crc32
 from time import ticks_add, ticks_diff, ticks_us
 
-from plantfit_board import drivers, tick
+from plantfit_board import drivers, kernel, native, tick
 from plantfit_board.drivers import clock
 from plantfit_board.guard import Guard
-from plantfit_wire import faults, messages
+from plantfit_wire import faults, layout, messages
 
 if False:
     from typing import Any
@@ -18,56 +20,133 @@ class Loop:
     """There is one tick, so close a loop before opening another."""
 
     def __init__(self, rig: "dict[str, Any]") -> None:
-        self.drive = drivers.open_drive(rig["drive"])
-        self.guard = Guard(self._off)
-        try:
-            self.sensor = drivers.open_sensor(rig["sensor"])
-        except Exception:
-            self.drive.close()
-            raise
-        tick.sensor, tick.drive, tick.guard = self.sensor, self.drive, self.guard
+        self.drive: Any = None
+        self.sensor: Any = None
+        self.guard = tick.guard = Guard(self._off)
         self.channels = self.slots = 0
+        self.machine_code = ""  # How much of the last run was that: "tick", "kernel" or nothing
         self._timer: Any = None
         self._timer_us = 0
         self._rig = rig
+        try:
+            self._open(rig, rig)
+        except Exception:
+            self.close()
+            raise
+        tick.zero()
+
+    def rewire(self, rig: "dict[str, Any]") -> None:
+        """A driver whose settings stay is left alone. If the new rig fails, the old one stands."""
+        old = self._rig
+        self.stop()
+        try:
+            self._open(rig, old)
+        except Exception:
+            self._open(old, rig)
+            raise
+        self._rig = rig
+        if rig["sensor"] != old["sensor"]:
+            tick.zero()
+
+    def _open(self, rig: "dict[str, Any]", before: "dict[str, Any]") -> None:
+        # Both are closed first, since a pin may pass from one to the other.
+        if self.sensor and rig["sensor"] != before["sensor"]:
+            self.sensor.close()
+            self.sensor = None
+        if self.drive and rig["drive"] != before["drive"]:
+            self.drive.close()
+            self.drive = None
+        self.drive = tick.drive = self.drive or drivers.open_drive(rig["drive"])
+        if not self.sensor:
+            self.sensor = tick.sensor = drivers.open_sensor(rig["sensor"])
+            tick.count_afresh()
         tick.wire(rig, _RP2040_MICROSECONDS if drivers.RP2040 else 0)
 
     def _off(self) -> None:
         tick.enable(0)
-        self.drive.off()
+        if self.drive:
+            self.drive.off()
 
-    def start(self, table: bytearray, plan: "dict[str, Any]") -> None:
-        period, self.channels = plan["period_us"], plan["channels"]
-        ticks = messages.timer_ticks(period)
-        if not (period >= 20 and self.channels in (2, 5, 6)):
+    def start(self, table: bytearray, description: "dict[str, Any]") -> None:
+        plan = description["plan"]
+        period, channels, samples = plan["period_us"], plan["channels"], plan["samples"]
+        slots = plan.get("slots") or messages.usual_slots(channels)
+        wraps = not 0 < samples <= slots
+        if period < 5 or channels not in (2, 5, 6) or (wraps and slots & (slots - 1)):
             raise ValueError("the table's plan is malformed")
         self.stop()
-        self.guard.arm()
-        tick.table = tick.incoming = table
-        self._timer_us = period // ticks
-        self.slots = 1
-        while 2 * self.slots * self.channels <= tick.RING_WORDS:
-            self.slots *= 2
-        slack = self._timer_us if clock.HARD else max(self._timer_us, _SOFT_SLACK_US)
-        tick.prepare(plan, ticks, slack, self.slots, self._rig["zero_at_start"])
-        self.renew()
-        if not self.guard.armed:
+        self.guard.require_clear()
+        self.forget()
+        tick.ring = bytearray(4 * slots * channels)
+        self.channels, self.slots = channels, slots
+        self._timer_us = period // messages.timer_ticks(period)
+        # An alarm that is set for a time already past would never come.
+        slack = self._timer_us - 1 if clock.HARD else max(self._timer_us, _SOFT_SLACK_US)
+        mask = slots - 1 if wraps else messages.COUNT_MASK
+        tick.prepare(plan, slack, mask)
+        if self._rig["zero_at_start"]:
+            self.zero()
+        else:
+            tick.tick(None)
+        if self.guard.fault:
             raise ValueError("the sensor's driver raised an exception")
+        self.machine_code, code = self._code(table, description)
+        self.renew()
+        self.guard.arm()
         tick.enable(1)
-        self._timer = clock.start(self._timer_us, tick.tick)
+        if self.machine_code == "tick":
+            from plantfit_board.drivers.alarm_rp2 import Alarm
+
+            self._timer = Alarm()  # Kept before it starts, so that any exception can still stop it.
+            self._timer.start(table, code)
+        else:
+            tick.table, tick.incoming, tick.run = table, table, code
+            self._timer = clock.start(self._timer_us, tick.tick)
+
+    def _code(self, table: bytearray, description: "dict[str, Any]") -> "tuple[str, Any]":
+        """What the table says of its handler, or else a kernel for the viper tick to call."""
+        machine = native.usable(description)
+        if machine.get("holds") == "tick" and machine["built_in"] == crc32(tick.built_in()):
+            return "tick", machine
+        if machine.get("holds") == "kernel":
+            return "kernel", native.load(table, machine)()
+        plan = description["plan"]
+        if plan["period_us"] < plan.get("least_portable_us", 20):
+            raise ValueError("the table's machine code is for another board; upload it again")
+        return "", kernel.run
+
+    def swap(self, table: bytearray, description: "dict[str, Any]") -> None:
+        kind, code = self._code(table, description)
+        if (kind == "tick") != (self.machine_code == "tick"):
+            raise ValueError("the new table needs another timer; stop the loop and start that one")
+        if kind == "tick":
+            self._timer.swap(table, code)
+        else:
+            tick.swap(table, code)
+
+    def zero(self) -> None:
+        tick.tick(None)
+        tick.zero()
+
+    def forget(self) -> None:
+        """Free the last run's table, and its log, which after a burst may be most of the RAM."""
+        tick.table = tick.incoming = bytearray(4 * layout.FIRST_FREE)
+        tick.ring, self.slots = bytearray(), 0
+        gc.collect()
 
     def renew(self) -> None:
         tick.lease(ticks_add(ticks_us(), 1000 * messages.LEASE_MS))
 
     def stop(self, fault: int = 0, error: "BaseException | None" = None) -> None:
-        self.guard.shut_down(fault, error)
+        tick.enable(0)
         if self._timer:
             self._timer.deinit()
             self._timer = None
+        self.guard.shut_down((self.guard.armed and tick.stopped()) or fault, error)
 
     def service(self) -> None:
         """The main loop's share: notice a timer that has died, and follow an encoder at rest."""
-        if self.guard.armed:
+        if self.guard.armed and tick.stopped() is None:
             self.drive.service()
             now = ticks_us()
             if ticks_diff(now, tick.due()) > 2 * self._timer_us + 2 * _SOFT_SLACK_US:
@@ -79,5 +158,6 @@ class Loop:
 
     def close(self) -> None:
         self.stop()
-        self.sensor.close()
-        self.drive.close()
+        for driver in (self.sensor, self.drive):
+            if driver:
+                driver.close()

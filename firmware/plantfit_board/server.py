@@ -10,7 +10,7 @@ from time import ticks_diff, ticks_ms
 import machine
 import micropython
 
-from plantfit_board import VERSION, store, tick
+from plantfit_board import VERSION, native, store, tick
 from plantfit_board.console import Console, baud
 from plantfit_board.drivers import clock
 from plantfit_board.station import Station
@@ -44,7 +44,7 @@ class Server:
                     station.loop.renew()
                 self._answer(frame)
             station.service()
-            if telemetry.on and ticks_diff(ticks_ms(), self._heard) > 2 * messages.LEASE_MS:
+            if not station.plan or ticks_diff(ticks_ms(), self._heard) > 2 * messages.LEASE_MS:
                 telemetry.on = False
             behind = bool(telemetry.on and station.loop and telemetry.send(station.loop))
 
@@ -82,7 +82,7 @@ class Server:
             if size > layout.MAX_BYTES:
                 raise ValueError("the upload is too large")
             self._upload = bytearray()
-            self._upload = bytearray(size)
+            self._upload = station.allocate(size)
         elif kind == messages.CHUNK:
             offset = struct.unpack_from(messages.WORD, payload)[0]
             if offset + len(payload) - 4 > len(self._upload):
@@ -111,6 +111,8 @@ class Server:
                 station.loop.stop()
         elif kind == messages.CLEAR:
             station.clear()
+        elif kind == messages.ZERO:
+            station.zero()
         else:
             raise ValueError("unknown request")
         return None
@@ -133,11 +135,14 @@ class Server:
             "table": store.exists(store.TABLE),
             "problem": station.problem[:200],
             "fault": loop.guard.fault if loop else 0,
-            "samples": tick.count() if loop else 0,
+            "samples": tick.count() if station.plan else 0,
+            "every": station.plan.get("every", 1),
             "free_bytes": gc.mem_free(),
+            "log_bytes": len(tick.ring),
         }
         if loop:
             status.update(tick.timing())
+            status.update({"wiring": tick.wiring(), "machine_code": loop.machine_code})
             if loop.guard.error:
                 status["problem"] = repr(loop.guard.error)[:200]
         return status
@@ -154,6 +159,7 @@ def _identity() -> "dict[str, Any]":
         "clock_hz": speed[0] if isinstance(speed, tuple) else speed,
         "hard_timer": clock.HARD,
         "baud": baud(),
+        "chip": native.chip(),
     }
 
 

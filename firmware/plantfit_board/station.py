@@ -1,16 +1,19 @@
 """What the board holds (a rig, a loop, tables) and what may be done with it."""
 
-import gc
 import json
 import struct
 from binascii import crc32
 
-from plantfit_board import store, tick, watchdog
+from plantfit_board import store, watchdog
 from plantfit_board.loop import Loop
-from plantfit_wire import faults, layout
+from plantfit_wire import faults, layout, messages
 
 if False:
     from typing import Any
+
+
+def _description_text(table: bytearray) -> bytes:
+    return bytes(table[struct.unpack_from("<I", table, 4 * layout.DESCRIPTION)[0] : -4])
 
 
 class Station:
@@ -22,6 +25,7 @@ class Station:
         self.rig_crc = 0
         self.problem = ""  # Why the stored rig or table could not be used at power-up
         self.plan: dict[str, Any] = {}
+        self._description = b""
         self._standalone = False
 
     def power_up(self, resume: bool) -> None:
@@ -48,12 +52,11 @@ class Station:
 
     def _open(self, content: bytearray) -> None:
         rig = json.loads(bytes(content))["board"]
-        fault = self.loop.guard.fault if self.loop else 0
-        self.close()
-        gc.collect()
-        self.loop = Loop(rig)
-        self.loop.stop(fault)
-        self.rig_crc, self.problem = crc32(content), ""
+        if self.loop:
+            self.loop.rewire(rig)
+        else:
+            self.loop = Loop(rig)
+        self.rig_crc, self.problem, self.plan = crc32(content), "", {}
 
     def wired(self) -> Loop:
         if not self.loop:
@@ -77,34 +80,49 @@ class Station:
         layout.describe(table)
         store.write(store.TABLE, table)
 
-    def _plan_of(self, table: bytearray) -> "dict[str, Any]":
-        plan = layout.describe(table).get("plan")
-        if not plan or plan["rig"] != self.rig_crc:
+    def zero(self) -> None:
+        self._require_rest()
+        self.wired().zero()
+
+    def allocate(self, size: int) -> bytearray:
+        """The last run's log gives way to an upload that would not fit beside it."""
+        try:
+            return bytearray(size)
+        except MemoryError:
+            if self.running() or not self.loop:
+                raise
+        self.loop.forget()
+        self.plan = {}
+        return bytearray(size)
+
+    def _described(self, table: bytearray) -> "dict[str, Any]":
+        description = layout.describe(table)
+        if description.get("plan", {}).get("rig") != self.rig_crc:
             raise ValueError("the table was made for another rig; upload it again")
-        return plan  # type: ignore[no-any-return]
+        return description
 
     def start(self, table: bytearray) -> None:
         self._require_rest()
-        loop, plan = self.wired(), self._plan_of(table)
-        gc.collect()
-        if plan["standalone"] and not loop.guard.fault:
+        loop, description = self.wired(), self._described(table)
+        loop.guard.require_clear()
+        self.plan = {}
+        if description["plan"]["standalone"]:
             self.watchdog.arm()
             self._standalone = True
-        self.plan = plan
-        loop.start(table, plan)
+        loop.start(table, description)
+        self.plan, self._description = description["plan"], _description_text(table)
 
     def swap(self, table: bytearray) -> None:
         if not self.running():
             raise ValueError("no loop is running")
-        plan = self._plan_of(table)
-        if (plan["period_us"], plan["channels"]) != (self.plan["period_us"], self.plan["channels"]):
+        description = self._described(table)
+        if messages.run_words(description["plan"]) != messages.run_words(self.plan):
             raise ValueError("the new table has another period; stop the loop and start that one")
-        tick.swap(table)
+        self.wired().swap(table, description)
+        self._description = _description_text(table)
 
     def loaded_description(self, offset: int, most: int) -> bytes:
-        table = tick.incoming
-        start = struct.unpack_from("<I", table, 4 * layout.DESCRIPTION)[0] + offset
-        return bytes(table[start : min(start + most, len(table) - 4)]) if self.plan else b""
+        return self._description[offset : offset + most] if self.plan else b""
 
     def clear(self) -> None:
         self._require_rest()

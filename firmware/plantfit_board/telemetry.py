@@ -34,11 +34,11 @@ class Telemetry:
             waiting = kept
         size = 4 * loop.channels
         most = (frames.MAX_PAYLOAD - 4) // size
-        slot = self._sent & (loop.slots - 1)
+        slot = self._sent % loop.slots
         count = min(waiting, most, loop.slots - slot)
         if count:
-            start, length = 4 * tick.RING + slot * size, count * size
-            self._frame[_FIRST : _FIRST + length] = memoryview(tick.state)[start : start + length]
+            start, length = slot * size, count * size
+            self._frame[_FIRST : _FIRST + length] = memoryview(tick.ring)[start : start + length]
             if (tick.count() - self._sent) & _MASK > loop.slots:
                 return True  # The tick overtook the copy.
             struct.pack_into(messages.WORD, self._frame, frames.HEAD, self._sent)

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that a command which needs no numpy starts without it.
 _HOMES = {
@@ -20,7 +20,7 @@ _HOMES = {
     "tables.table": ["Table", "load_table"],
     "emulator.plant": ["Plant"],
     "emulator.choosing": ["emulate"],
-    "workflow.connecting": ["connect", "status", "stop"],
+    "workflow.connecting": ["connect", "status", "stop", "zero"],
     "emulator.mystery": ["reveal"],
     "workflow.checking": ["check"],
     "workflow.planning": ["plan_recording"],
@@ -33,6 +33,7 @@ _HOMES = {
     "workflow.recording": ["record"],
     "workflow.running": ["run", "launch", "run_model", "track"],
     "workflow.transfers": ["upload", "download", "download_log"],
+    "workflow.exporting": ["export_c"],
     "identify.fitting": ["fit"],
     "identify.validation": ["validate"],
     "control.controller": ["Controller"],

@@ -1,6 +1,6 @@
 """The kinds of frame and their payloads. docs/wire.md describes each."""
 
-PROTOCOL = 1
+PROTOCOL = 2
 
 # From the host. All but PING get OK or REFUSED with the same tag.
 HELLO = 33
@@ -16,6 +16,7 @@ SET = 42
 STOP = 43
 CLEAR = 44
 REPLAY = 45
+ZERO = 46
 
 # With this tag a HELLO holds no control character, so it does no harm at a REPL.
 HELLO_TAG = 66
@@ -44,3 +45,16 @@ LONGEST_TIMER_US = 50_000  # Longer periods count timer ticks, so that the guard
 def timer_ticks(period_us: int) -> int:
     """Timer ticks to a sample. A period must be a whole multiple of this many microseconds."""
     return (period_us + LONGEST_TIMER_US - 1) // LONGEST_TIMER_US
+
+
+def usual_slots(channels: int) -> int:
+    """The samples that the board's log holds unless a plan asks for more."""
+    return 1024 if channels == 2 else 512
+
+
+def run_words(plan: "dict") -> "tuple[int, ...]":  # type: ignore[type-arg]
+    """What a plan fixes in the tick's state, and machine code has built in."""
+    ticks = timer_ticks(plan["period_us"])
+    leased = 0 if plan["standalone"] else 1 << 29
+    logging = plan["channels"], plan.get("every", 1) - 1, plan["timed"]
+    return (plan["period_us"] // ticks, ticks - 1, leased) + logging  # noqa: RUF005

@@ -125,7 +125,7 @@ def test_a_file_that_was_not_named_is_kept(line, taken, written):
 def test_a_new_design_replaces_its_own_table():
     for settling in (0.3, 0.5):
         assert command(f"design m.json --settling {settling} -o a.json")["table"] == "a.table"
-    assert plantfit.load_table("a.table") == plantfit.compile_table("a.json")
+    assert plantfit.load_table("a.table") == plantfit.compile_table("a.json", "rp2040")
 
 
 def test_a_folder_of_results_keeps_what_it_held():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import subprocess
 from importlib.resources import files
 from pathlib import Path
@@ -11,9 +12,13 @@ import pytest
 import plantfit
 from plantfit.blocks.excitations import Excitation
 from plantfit.rigs.templates import template
+from plantfit.tables.compiler import compile_program
 from plantfit.tables.linking import Plan, link, open_loop
-from support.parity import DRIVER, parity_jobs
+from plantfit.tables.native import carrying
+from support.parity import DRIVER, checksums, parity_jobs, random_table, stirred, viper_kernel
 from support.rigs import heater_controller, rc_controller
+
+on_x64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the code is for x64")
 
 
 @pytest.fixture
@@ -43,16 +48,33 @@ print([checksums(run, bytearray(table), ports) for table, ports, _ in {jobs}])
     assert found == [expected for _, _, expected in jobs] and len(set(found)) == 40
 
 
-@pytest.mark.parametrize("name", ["rc", "heater", "arm"])
-def test_the_tick_runs_with_the_heap_locked(on_micropython, name):
+@on_x64
+def test_machine_code_loads_and_is_bit_identical(on_micropython):
+    table = carrying.with_kernel(random_table(1), "x64")
+    found = on_micropython(f"""{DRIVER}
+from plantfit_board import native
+from plantfit_wire import layout
+table = bytearray({table.content})
+run = native.load(table, native.usable(layout.describe(table)))()
+print(checksums(run, table, {stirred(table)}))
+""")
+    assert found == checksums(viper_kernel(), table.content, stirred(table))
+
+
+@pytest.mark.parametrize(
+    ("name", "chip"),
+    [("rc", None), ("heater", None), ("arm", "rv32"), pytest.param("rc", "x64", marks=on_x64)],
+)
+def test_the_tick_runs_with_the_heap_locked(on_micropython, name, chip):
     rig = template(name)
     signal = Excitation("prbs", 0.1, 0.05, 50)
     if name == "arm":
         table = link(open_loop(rig, 0.01), rig, Plan(50, dither=signal, timed=True))
     else:
         controller, setpoint = (rc_controller(), 1) if name == "rc" else (heater_controller(), 40)
-        table = link(plantfit.compile_table(controller), rig, Plan(50, setpoint, dither=signal))
-    table.save("linked.table")
+        law = compile_program(controller.program())  # Its guards would find the reading frozen.
+        table = link(law, rig, Plan(50, setpoint, dither=signal))
+    (carrying.with_kernel(table, chip) if chip else table).save("linked.table")
     found = on_micropython(f"""
 import json, micropython, time
 from plantfit_board import tick
@@ -60,25 +82,54 @@ from plantfit_board.loop import Loop
 from plantfit_wire import layout
 
 table = bytearray(open("linked.table", "rb").read())
-plan = layout.describe(table)["plan"]
-plan["period_us"] = 50000
+description = layout.describe(table)
+description["plan"]["period_us"] = 50000
 loop = Loop(json.loads({rig.stored()!r})["board"])
-loop.start(table, plan)
-spare, count, DUE = bytearray(table), 0, 3
+loop.start(table, description)
+spare, count = bytearray(table), 0
 micropython.heap_lock()
 for count in range(60):
     if count == 20:
-        tick.swap(spare)
+        tick.swap(spare, tick.run)
     tick.tick(loop)
-    tick._store(DUE, time.ticks_us() & 0x3FFFFFFF)  # No timer here, so never late
+    tick.expect(time.ticks_us())  # No timer here, so never late
 micropython.heap_unlock()
-print(json.dumps([tick.count(), loop.guard.fault, loop.guard.armed]))
+print(json.dumps([tick.count(), loop.guard.fault, loop.guard.armed, loop.machine_code]))
 """)
-    assert found == [50, 0, False]
+    assert found == [50, 0, False, "kernel" if chip == "x64" else ""]
 
 
-def test_a_controller_works_in_floats_and_without_the_heap_in_counts(on_micropython):
-    plantfit.compile_table(rc_controller()).save("rc.table")
+@on_x64
+def test_a_controller_in_machine_code_gives_the_vipers_drives_and_faults(on_micropython):
+    for chip in ("x64", "rp2040"):
+        plantfit.compile_table(rc_controller(), chip).save(f"{chip}.table")
+    own, other, wrong = on_micropython("""
+import json
+from plantfit_board import Controller
+
+def drives(path):
+    control, seen, reading = Controller(path), [], 0
+    control.use_counts((3.3 / 65535, 0), (3.3 / 65535, 0))
+    for k in range(200):
+        seen.append(control.step_counts((40000, -10**7, 10**7, 20000)[k // 50], reading))
+        reading += (seen[-1] - reading) // 20
+    return control.machine_code, seen, control.step_counts(0, 10**8), control.fault
+
+control, wrong = Controller("x64.table"), []
+control.use_counts((3.3 / 65535, 0), (3.3 / 65535, 0))
+for arguments in ((1000.0, 0), (1000, None), (1000,), (1000, 2**70)):
+    control.reset()
+    wrong.append([control.step_counts(*arguments), control.fault])
+print(json.dumps([drives("x64.table"), drives("rp2040.table"), wrong]))
+""")
+    assert (own[0], other[0]) == (True, False)
+    assert own[1:] == other[1:] and len(set(own[1])) > 50 and own[2:] == [0, "sensor"]
+    assert wrong == [[0, "setpoint"], *[[0, "sensor"]] * 3]
+
+
+@pytest.mark.parametrize("chip", [None, pytest.param("x64", marks=on_x64)])
+def test_a_controller_works_in_floats_and_without_the_heap_in_counts(on_micropython, chip):
+    plantfit.compile_table(rc_controller(), chip).save("rc.table")
     found = on_micropython("""
 import json, micropython
 from plantfit_board import Controller

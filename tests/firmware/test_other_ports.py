@@ -8,22 +8,28 @@ from support.other_ports import Esp32, Nucleo, Pyboard, board_of
 from support.rigs import heater_controller
 
 
-def test_a_rate_that_the_uart_cannot_carry_is_refused_and_one_just_below_loses_nothing():
+def test_a_recording_too_quick_for_the_uart_is_a_burst_or_is_refused_and_none_loses_a_sample():
     board, _ = board_of(Nucleo, "rc")
     with board:
-        with pytest.raises(RigError, match=r"115,200 baud.*every 772 us"):
-            plantfit.record(board, period="700us")
-        record = plantfit.record(board, period="775us", samples=12_000)
-    assert record.info["samples_lost"] == 0
+        with pytest.raises(RigError, match=r"115,200 baud.*every 772 us.*burst of 2\d,\d+ samples"):
+            plantfit.record(board, period="700us", samples=40_000)
+        burst = plantfit.record(board, period="100us", samples=3000)
+        streamed = plantfit.record(board, period="775us", samples=12_000)
+    assert (len(burst), burst.info["burst"], burst.info["samples_lost"]) == (3000, True, 0)
+    assert streamed.info["samples_lost"] == 0 and "burst" not in streamed.info
 
 
-def test_a_loop_that_streams_nothing_may_be_quicker_than_the_uart():
+def test_a_loop_quicker_than_the_uart_streams_every_nth_sample_or_none():
     ranges = {"input_range": (0, 3.3), "output_range": (0, 3.3)}
     controller = plantfit.design(plantfit.from_continuous([1], [0.1, 1], 0.001, **ranges))
     board, _ = board_of(Nucleo, "rc")
     with board:
-        with pytest.raises(RigError, match="--detach"):
-            plantfit.run(board, controller, setpoint=1, duration=1)
+        run = plantfit.run(board, controller, setpoint=[1, 2], duration=12)
+        assert (len(run), run.period, run.info["logged_every"]) == (6000, 0.002, 2)
+        assert run.info["samples_lost"] == 0 and board.status().samples == 12_000
+        assert run.y[[2990, -1]] == pytest.approx([1, 2], abs=0.02)
+        log = plantfit.download_log(board)
+        assert log.period == 0.002 and list(log.y[-100:]) == list(run.y[-100:])
         plantfit.launch(board, controller, setpoint=1)
         assert board.status().running
 

@@ -206,7 +206,7 @@ def test_requests_past_the_rigs_limits_move_nothing():
         with pytest.raises(RigError, match="rig's limits"):
             plantfit.run(board, rc_controller(limits=(0, 3)), setpoint=2.5)
         with pytest.raises(RigError, match="at least"):
-            plantfit.record(board, period="25us", samples=10)
+            plantfit.record(board, period="5us", signal="multisine", samples=10)
         emulator.run(0.1)
     assert not any(u for _, u in seen)
 

@@ -66,7 +66,7 @@ def test_pwm_and_adc_agree_and_a_soft_reset_leaves_the_output_safe(rc, oversampl
     volts = 3.3 * (0.75 if invert else 0.25)
     with raw_repl(rc.port) as repl:
         repl.exec(f"{OPEN}d = open_drive({drive}); s = open_sensor({sensor})")
-        repl.exec("machine.mem32[d.register] = (16384 * d.top >> 16) << d.shift")
+        repl.exec("machine.mem32[d.stores[0]] = (16384 * d.top >> 16) << d.stores[1]")
         rc.wait(0.8)
         assert repl.eval("s.read()") / oversample / 65535 * 3.3 == pytest.approx(volts, abs=0.01)
         repl.exec("d.close()")

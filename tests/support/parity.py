@@ -1,7 +1,9 @@
 """Random tables, and what the kernel makes of them under CPython."""
 
 from plantfit.tables.compiler import compile_program
+from plantfit.tables.table import Table
 from plantfit.viper import Firmware, Memory
+from plantfit_wire import faults, layout
 from support.programs import random_program
 
 # Runs on both interpreters: the checksum of the whole table after every tick.
@@ -20,12 +22,37 @@ def checksums(run, table, ports):
 """
 
 
-def parity_jobs(count):
-    """For each table: its bytes, the ports to stir, and the checksum expected."""
+def random_table(seed):
+    """With every instruction, and a fault whenever the reading is at the top of its range."""
+    program = random_program(seed)
+    measured = program.ports["measured"]
+    most = measured.low + 0.99 * (measured.high - measured.low)
+    program.let("guarded", measured, (2 * measured.low - measured.high, most), faults.LIMIT)
+    table = compile_program(program, precise=seed % 3 == 0)
+    words, (_, body, _), description = table.parts()
+    once = (layout.PLAY, table.ports["b"].place, 0, 0, 0, 0, 0, 0, 2, 12345, 678, layout.ENTER)
+    return Table.assemble(words, (once, body, ()), description)
+
+
+def stirred(table):
+    return [[slot.place, slot.span] for slot in map(table.ports.get, ("measured", "setpoint"))]
+
+
+def checksums(run, content, ports):
     scope = {}
     exec(DRIVER, scope)
-    for seed in range(count):
-        table = compile_program(random_program(seed), precise=seed % 3 == 0)
-        ports = [[slot.place, slot.span] for slot in map(table.ports.get, ("measured", "setpoint"))]
-        run = Firmware().load("plantfit_board.kernel").run
-        yield table.content, ports, scope["checksums"](run, Memory(table.content), ports)
+    return scope["checksums"](run, Memory(content), ports)
+
+
+def viper_kernel():
+    return Firmware().load("plantfit_board.kernel").run
+
+
+def parity_jobs(count):
+    """For each table: its bytes, the ports to stir, and the checksum expected."""
+    for table in map(random_table, range(count)):
+        yield (
+            table.content,
+            stirred(table),
+            checksums(viper_kernel(), table.content, stirred(table)),
+        )

@@ -87,7 +87,7 @@ def test_a_later_version_is_named():
         layout.describe(resealed(table))
 
 
-@pytest.mark.parametrize("module", ["kernel", "tick", "controller"])
+@pytest.mark.parametrize("module", ["kernel", "tick", "counts"])
 def test_the_firmwares_folded_constants_are_the_layouts(module):
     import plantfit
 

@@ -6,13 +6,12 @@ Needs the Pico rig (docs/pico-rig.md). PID.py is the module of micropython-simpl
 """
 
 import argparse
-import itertools
 import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,26 +22,34 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from pico.rig import Pico, pico
 
 import plantfit
-from plantfit.device.capacity import tick_seconds
+from plantfit.control.simulation import simulate_loop
+from plantfit.device.board import Board
+from plantfit.device.preparing import capacity
 from plantfit.flashing.repl import raw_repl
 from plantfit.models.model import Model, Region
-from plantfit.models.tree import Split, splits
+from plantfit.models.tree import Split
+from plantfit.rigs.rig import parse_rig
 from plantfit.rigs.templates import template
 from plantfit.tables.linking import Plan, link
 from plantfit.workflow.demonstration import REFERENCE_DESIGN, REFERENCE_STEPS
-from plantfit.workflow.session import Session
 
 Row = tuple[str, str, str]
+BURST_KHZ = 60  # From here on, a recording is as long as the RAM allows.
+BUCK = """
+period = "50us"
+sensor = {kind = "adc", pin = 26, unit = "V", calibration = [[0, 0], [3.3, 19.8]]}
+drive = {kind = "pwm", pin = 0, frequency = 100000, unit = "%", range = [0, 100]}
+experiment = {signal = "multilevel", centre = 45, amplitude = 35, hold = "2ms"}
+"""
 
 
-def boxed_model(regions: int) -> tuple[Model, list[list[float]]]:
-    """An arm-like model of seeded boxes with blended edges, and those boxes as a flat list."""
-    random, boxes = np.random.default_rng(1), []
+def boxed_model(regions: int) -> Model:
+    """An arm-like model of seeded boxes with blended edges."""
+    random = np.random.default_rng(1)
 
     def grow(box: list[float], count: int, axis: int) -> Any:
         if count == 1:
             a1, a2, b, c = random.uniform([-25, -10, 300, -20], [-10, -1, 450, 20])
-            boxes.append([*box, a1, a2, b, c])
             return Region(
                 np.array([[0, 1], [a1, a2]]) / 1000,
                 np.array([0, b]) / 1000,
@@ -57,30 +64,22 @@ def boxed_model(regions: int) -> tuple[Model, list[list[float]]]:
 
     ranges = np.array([[-0.5, 0.5], [-5.0, 5.0]])
     tree = grow(ranges.ravel().tolist(), regions, 1)
-    return Model(
-        0.001, tree, np.array([1.0, 0.0]), input_range=(-0.1, 0.1), state_range=ranges
-    ), boxes
+    return Model(0.001, tree, np.array([1.0, 0.0]), input_range=(-0.1, 0.1), state_range=ranges)
 
 
 def step_rows(rig: Pico, controller: plantfit.Controller, pid: Path | None) -> list[Row]:
-    model, boxes = boxed_model(21)
     tables = {
-        "arx": plantfit.compile_table(plantfit.from_continuous([1], [1, 1, 1], 0.5)),
-        "regions": plantfit.compile_table(model),
-        "control": plantfit.compile_table(controller),
+        "machine": plantfit.compile_table(controller, "rp2040"),
+        "viper": plantfit.compile_table(controller),
     }
-    # The dearest ticks are where ramps cross.
-    x1, x2 = (tables["regions"].ports[name] for name in ("x1", "x2"))
-    edges = [[s.threshold for s in splits(model.tree) if s.on[axis]] for axis in (0, 1)]
-    starts = [
-        [4 * x1.place, x1.word(a), 4 * x2.place, x2.word(b)] for a, b in itertools.product(*edges)
-    ]
+    # The guards trip unless the readings answer the drive, so they come from a closed loop.
+    setpoints = np.repeat([0.0, 0.5], [20, 230])
+    readings = simulate_loop(tables["viper"].start(), controller.model, setpoints).y
+    job = {"samples": np.column_stack([setpoints, readings]).round(6).tolist(), "pid": bool(pid)}
     with tempfile.TemporaryDirectory() as folder:
         for name, table in tables.items():
             table.save(Path(folder, f"{name}.table"))
-        Path(folder, "job.json").write_text(
-            json.dumps({"boxes": boxes, "starts": starts, "pid": bool(pid)})
-        )
+        Path(folder, "job.json").write_text(json.dumps(job))
         if pid:
             Path(folder, "PID.py").write_bytes(pid.read_bytes())
         script = Path(__file__).parent / "on_board" / "steps.py"
@@ -90,107 +89,114 @@ def step_rows(rig: Pico, controller: plantfit.Controller, pid: Path | None) -> l
         )
     if output.returncode:
         raise SystemExit(output.stdout + output.stderr)
-    found = json.loads(output.stdout.splitlines()[-1])
-
-    def row(title: str, ours: str, peer: str) -> Row:
-        (us, heap), other = found[ours], found.get(peer)
-        predicted = f", predicted {tables[ours].step_seconds * 1e6:.1f}" if ours in tables else ""
-        beside = f"{other[0]:.0f} us, {other[1]:.0f} B: {other[0] / us:.1f} times" if other else ""
-        return title, f"{us:.1f} us{predicted}, {heap:.0f} B", beside
-
     return [
-        row("ARX(2,2) step", "arx", "arx peer"),
-        row("21 blended regions, worst step", "regions", "regions peer"),
-        row("Controller.step, the arm", "step", "pid peer"),
-        row("Controller.step_counts, the arm", "step_counts", "pid peer"),
+        (title, f"{mean:.1f} us, at most {worst:.1f}; {heap:.0f} B of heap", "")
+        for title, mean, worst, heap in json.loads(output.stdout.splitlines()[-1])
     ]
 
 
 def held(rig: Pico, job: Callable[..., plantfit.Record], seconds: float) -> str:
-    """Runs a little longer than it measures, since the last tick also shuts the loop down."""
-    timings: list[dict[str, Any]] = []
-
-    def watch(session: Session) -> None:
-        if not timings and session.count * session.period >= seconds:
-            timings.append(rig.timing())
-
     rig.timing()
     try:
-        record = job(duration=seconds + 0.5, watch=watch)
+        record = job(duration=seconds)
     except plantfit.PlantfitError as error:
-        return f"not held: {str(error)[:70]}"
-    timing = timings[0]
-    jitter = timing["period_error_us"]["max"]
+        return f"not held: {error}"
+    timing, info = rig.timing(), record.info
+    how = "a burst" if "burst" in info else f"1 in {info.get('logged_every', 1)}"
     return (
-        f"{len(record):,} samples, {record.info['samples_lost']} lost; tick "
-        f"{timing['duration_us']['mean']:.1f} us, at most {timing['duration_us']['max']:.1f}; "
-        f"period error at most {jitter:.1f} us"
+        f"{timing['duration_us']['count']:,} ticks, {how} logged, {info['samples_lost']} lost; "
+        f"tick {timing['duration_us']['mean']:.1f} us, at most {timing['duration_us']['max']:.1f}; "
+        f"period error at most {timing['period_error_us']['max']:.2f} us"
     )
 
 
-def arm_controller(period: float) -> plantfit.Controller:
+@cache
+def arm_model(period: float) -> Model:
     with plantfit.connect(plantfit.emulate("arm")) as board:
-        model = plantfit.fit(plantfit.record(board, period=period))
-    return plantfit.design(model, **REFERENCE_DESIGN)
+        return plantfit.fit(plantfit.record(board, period=period))
 
 
-def control_rows(
-    rig: Pico, controller: plantfit.Controller, seconds: float, rates: list[float]
-) -> list[Row]:
-    arm = template("arm")
-    rows: list[Row] = []
+def predicted(board: Board, controller: plantfit.Controller, setpoint: float) -> str:
+    linked = link(plantfit.compile_table(controller), board.rig(), Plan(setpoint=setpoint))
+    return f"predicted {capacity(board, linked).tick_seconds() * 1e6:.1f} us"
+
+
+def arm_rows(rig: Pico, seconds: float, rates: list[float], adapt: bool) -> Iterator[Row]:
+    with plantfit.connect(rig.port, template("arm")) as board:
+        for khz in rates:
+            board.stop()
+            controller = plantfit.design(arm_model(0.001 / khz), **REFERENCE_DESIGN, adapt=adapt)
+            job = partial(plantfit.run, board, controller, setpoint=REFERENCE_STEPS["setpoint"])
+            title = f"The arm at {khz:g} kHz" + ", --adapt" * adapt
+            yield title, held(rig, job, seconds), predicted(board, controller, 0.0)
+
+
+def memory_row(rig: Pico, controller: plantfit.Controller) -> Row:
     with raw_repl(rig.port) as repl:
-        repl.exec("import gc")
-        heap = repl.eval("gc.mem_free() + gc.mem_alloc()")
-    with plantfit.connect(rig.port, arm) as board:
-        for rate in [1 / controller.period, *rates]:
-            board.stop()
-            own = controller if not rows else arm_controller(1 / rate)
-            linked = link(plantfit.compile_table(own), arm, Plan(setpoint=0.0))
-            predicted = f"predicted {tick_seconds(board.identity, arm, linked) * 1e6:.1f} us"
-            job = partial(plantfit.run, board, own, setpoint=REFERENCE_STEPS["setpoint"])
-            rows.append((f"The arm at {rate / 1000:g} kHz", held(rig, job, seconds), predicted))
-        used = heap - board.status().free_bytes
-    return [*rows, ("RAM, with the table loaded", f"{used / 1024:.0f} KB", "")]
+        repl.enter_raw_repl(soft_reset=True)
+        repl.exec("import gc; gc.collect()")
+        free = repl.eval("gc.mem_free()")
+    with plantfit.connect(rig.port, template("arm")) as board:
+        plantfit.run(board, controller, setpoint=0.1, duration=0.1)
+        used = free - board.status().free_bytes
+    return "RAM, with the arm loaded", f"{used / 1024:.1f} KB more than at the bare REPL", ""
 
 
-def record_rows(rig: Pico, seconds: float, rates: list[float]) -> list[Row]:
-    rows = []
-    with plantfit.connect(rig.port, template("rc")) as board:
-        for rate in rates:
+def buck_rows(rig: Pico, seconds: float, rates: list[float]) -> Iterator[Row]:
+    """Recorded as a burst, fitted, and controlled, all at each rate."""
+    with plantfit.connect(rig.port, parse_rig(BUCK)) as board:
+        for khz in rates:
             board.stop()
-            result = held(
-                rig, partial(plantfit.record, board, period=1 / rate, hold=1 / rate), seconds
+            record = plantfit.record(board, period=0.001 / khz, samples=12_000)
+            controller = plantfit.design(plantfit.fit(record, "linear"))
+            job = partial(plantfit.run, board, controller, setpoint=[5, 9, 8.8, 3.3, 1.2, 5])
+            yield (
+                f"The buck at {khz:g} kHz",
+                held(rig, job, seconds),
+                predicted(board, controller, 5),
             )
-            rows.append((f"PRBS recording at {rate / 1000:g} kHz", result, ""))
-    return rows
+
+
+def record_rows(rig: Pico, seconds: float, rates: list[float]) -> Iterator[Row]:
+    with plantfit.connect(rig.port, template("rc")) as board:
+        for khz in rates:
+            board.stop()
+            job = partial(plantfit.record, board, period=0.001 / khz, hold=0.001 / khz)
+            length = seconds if khz < BURST_KHZ else 16 / khz
+            yield f"PRBS recording at {khz:g} kHz", held(rig, job, length), ""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pid", type=Path)
     parser.add_argument("--seconds", type=float, default=10)
-    parser.add_argument("--control-khz", type=float, nargs="*", default=[10, 12.5])
-    parser.add_argument("--record-khz", type=float, nargs="*", default=[20, 25, 31.25])
+    parser.add_argument("--arm-khz", type=float, nargs="*", default=[1, 10, 20, 40, 50])
+    parser.add_argument("--adapt-khz", type=float, nargs="*", default=[20])
+    parser.add_argument("--buck-khz", type=float, nargs="*", default=[100])
+    parser.add_argument("--record-khz", type=float, nargs="*", default=[50, 100, 200])
     options = parser.parse_args()
-    controller = arm_controller(0.001)
-    print(
-        f"Emulated RP2040 at 125 MHz. The arm's model has {len(controller.model.regions)} regions."
-    )
+    print("Emulated RP2040 at 125 MHz, with its flash cache and a limit on USB")
 
-    def show(rows: list[Row]) -> None:
+    def show(rows: Iterable[Row]) -> None:
         for title, ours, beside in rows:
-            print(f"{title:33} {ours}" + f" ({beside})" * bool(beside), flush=True)
+            print(f"{title:36} {ours}" + f" ({beside})" * bool(beside), flush=True)
 
-    with pico("arm") as rig:
-        plantfit.flash(rig.port)
-        show(
-            control_rows(rig, controller, options.seconds, [1000 * k for k in options.control_khz])
-        )
-        show(step_rows(rig, controller, options.pid))
-    with pico("rc") as rig:
-        plantfit.flash(rig.port)
-        show(record_rows(rig, options.seconds, [1000 * k for k in options.record_khz]))
+    if options.arm_khz or options.adapt_khz:
+        with pico("arm") as rig:
+            plantfit.flash(rig.port)
+            controller = plantfit.design(arm_model(0.001), **REFERENCE_DESIGN)
+            show([memory_row(rig, controller)])
+            show(arm_rows(rig, options.seconds, options.arm_khz, adapt=False))
+            show(arm_rows(rig, options.seconds, options.adapt_khz, adapt=True))
+            show(step_rows(rig, controller, options.pid))
+    for plant, rows, rates in (
+        ("buck", buck_rows, options.buck_khz),
+        ("rc", record_rows, options.record_khz),
+    ):
+        if rates:
+            with pico(plant) as rig:
+                plantfit.flash(rig.port)
+                show(rows(rig, options.seconds, rates))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ const FLASH_START = 0x10000000;
 const ROM_END = 0x4000;
 const TIMER = 0x40054;
 const WATCHDOG = 0x40058;
+const NMI = 2;
 const INTERRUPT_ENTRY_CYCLES = 15;
 const RP2040_FAMILY = 0xe48bff56;
 
@@ -67,6 +68,7 @@ export class Chip {
     this.romCalls = this.flashRoutines(rom, flash);
     this.mendCore();
     this.mendAlarms();
+    this.routeNmi();
     if (!ideal) {
       this.cache = new FlashCache(this);
       limitUsb(this);
@@ -116,6 +118,22 @@ export class Chip {
       const due = (now + ((target - now) >>> 0)) * 1000;
       alarm.clockAlarm.schedule(Math.max(0, due - this.clock.nanos));
     });
+  }
+
+  /** rp2040js keeps the mask that makes an interrupt non-maskable, and ignores it. */
+  routeNmi() {
+    const { core } = this;
+    let lines = 0;
+    after(this.mcu, 'setInterrupt', (irq, high) => {
+      const rising = high && !(lines & (1 << irq));
+      lines = high ? lines | (1 << irq) : lines & ~(1 << irq);
+      if (!rising || !(core.interruptNMIMask & (1 << irq))) return;
+      core.pendingNMI = core.interruptsUpdated = true;
+      core.waiting = false;
+    });
+    // It would also let that interrupt break into its own handler.
+    const check = core.checkForInterrupts.bind(core);
+    core.checkForInterrupts = () => core.IPSR !== NMI && check();
   }
 
   /** Make `run` return after the present instruction. */

@@ -2,7 +2,7 @@
 // MicroPython's sleeps share the timer's interrupt: a tick is one that also writes a PWM level.
 import { after } from './chip.mjs';
 
-const TIMER_EXCEPTIONS = [16, 17, 18, 19];
+const TIMER_EXCEPTIONS = [2, 16, 17, 18, 19]; // The first is the non-maskable one.
 const PWM_SLICE_BYTES = 0x14;
 const PWM_LEVELS = 0x0c;
 const MOST_TICKS = 1e6;
@@ -22,20 +22,20 @@ export class Stopwatch {
 
   constructor(chip) {
     const { core, clock, mcu } = chip;
-    let tick = null;
+    const entered = []; // Interrupts nest. Those that cannot be ticks are null.
     after(core, 'exceptionEntry', (exception) => {
-      if (!TIMER_EXCEPTIONS.includes(exception)) return;
-      tick = { start: clock.micros };
-      chip.pause(); // The encoder is brought up to date before the tick reads it.
+      const timed = TIMER_EXCEPTIONS.includes(exception);
+      entered.push(timed ? { start: clock.micros } : null);
+      if (timed) chip.pause(); // The encoder is brought up to date before the tick reads it.
     });
     after(mcu.pwm, 'writeUint32', (offset) => {
+      const tick = entered.at(-1);
       if (tick && offset % PWM_SLICE_BYTES === PWM_LEVELS) tick.output = clock.micros;
     });
     after(core, 'exceptionReturn', () => {
-      if (!tick || TIMER_EXCEPTIONS.includes(core.IPSR)) return;
-      tick.end = clock.micros;
-      if (tick.output && this.ticks.length < MOST_TICKS) this.ticks.push(tick);
-      tick = null;
+      const tick = entered.pop();
+      if (!tick?.output || this.ticks.length >= MOST_TICKS) return;
+      this.ticks.push({ ...tick, end: clock.micros });
     });
   }
 

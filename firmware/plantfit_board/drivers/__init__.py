@@ -21,10 +21,10 @@ class Sensor:
     """`read()` gives an int of at least 0, and allocates nothing.
 
     Where `register` is not 0, the word at that address, shifted left by `shift` and cut to 16
-    bits, is the same reading.
+    bits, is the same reading. `conversions` counts those that an RP2's ADC adds up for one.
     """
 
-    register = shift = 0
+    register = shift = conversions = 0
 
     def read(self) -> int:
         raise NotImplementedError
@@ -36,11 +36,14 @@ class Sensor:
 class Drive:
     """`write(level)` and `off()` allocate nothing. Opening and closing leave the safe level.
 
-    Where `register` is not 0, a store of `(level * top >> 16) << shift` at that address is the
-    same as `write`. A bridge takes its level less FULL, and a negative one in the other half-word.
+    Where `top` is not 0, stores can do the same. `stores` then has four words for a level of at
+    least zero (a bridge's is FULL), four for one below, and four for the safe level. The fourth
+    goes to the address in the third, if there is one, and then `(size * top >> 16) << second` to
+    the first. For the safe level, the second is stored as it is.
     """
 
-    register = top = shift = safe = 0
+    top = safe = 0
+    stores: "tuple[int, ...]" = ()
 
     def write(self, level: int) -> None:
         raise NotImplementedError

@@ -42,14 +42,16 @@ class FreeRunning(Sensor):
 
 class Oversampled(Sensor):
     def __init__(self, oversample: int) -> None:
-        self._oversample = oversample
+        self.conversions = oversample
 
     @micropython.viper
     def read(self) -> int:
         adc = ptr32(_BASE)
         start = adc[_CONTROL] | _START_ONE
         total = 0
-        for _ in range(int(self._oversample)):
+        left = int(self.conversions)
+        while left:
+            left -= 1
             adc[_CONTROL] = start
             while not adc[_CONTROL] & _READY:
                 pass

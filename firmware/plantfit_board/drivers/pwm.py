@@ -42,13 +42,11 @@ class _Output:
 class _PwmDrive(Drive):
     _outputs: "tuple[_Output, ...]" = ()
 
-    def _find_register(self) -> None:
+    def _find_registers(self, direction: "Pin | None" = None) -> None:
         if RP2:
-            from plantfit_board.drivers.pwm_rp2 import level_register
+            from plantfit_board.drivers.pwm_rp2 import use_registers
 
-            pins = [output.pin for output in self._outputs]
-            self.register, self.top, self.shift = level_register(*pins)
-            self.off()
+            use_registers(self, [output.pin for output in self._outputs], direction)
 
     def close(self) -> None:
         self.off()
@@ -62,7 +60,7 @@ class Single(_PwmDrive):
         output = _Output(config["pin"], config["frequency"], self.safe, bool(config.get("invert")))
         self._outputs = (output,)
         self.write = output.write  # type: ignore[method-assign]
-        self._find_register()
+        self._find_registers()
 
 
 class Bridge(_PwmDrive):
@@ -74,7 +72,7 @@ class Bridge(_PwmDrive):
         b = _Output(config["pin_b"], config["frequency"], max(_FULL - self.safe, 0))
         self._outputs = a, b
         self._forward, self._back = a.write, b.write
-        self._find_register()
+        self._find_registers()
 
     @micropython.viper
     def write(self, level: int):
@@ -91,10 +89,12 @@ class BridgeWithDirection(_PwmDrive):
 
     def __init__(self, config: "dict[str, Any]") -> None:
         self.safe = config["safe"]
-        self._direction = pin(config["direction_pin"], Pin.OUT, value=int(self.safe >= _FULL)).value
+        direction = pin(config["direction_pin"], Pin.OUT, value=int(self.safe >= _FULL))
+        self._direction = direction.value
         output = _Output(config["pin"], config["frequency"], abs(self.safe - _FULL))
         self._outputs = (output,)
         self._effort = output.write
+        self._find_registers(direction)
 
     @micropython.viper
     def write(self, level: int):

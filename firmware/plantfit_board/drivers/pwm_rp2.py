@@ -1,8 +1,8 @@
-"""Lets the tick set an RP2040's or RP2350's PWM level with one store."""
+"""Lets the tick set an RP2040's or RP2350's PWM level by register."""
 
 from machine import Pin, mem32
 
-from plantfit_board.drivers import RP2040
+from plantfit_board.drivers import FULL, RP2040, Drive
 
 _BASE = 0x40050000 if RP2040 else 0x400A8000
 _SLICE_BYTES = 0x14
@@ -11,34 +11,57 @@ _LEVELS = 0x0C
 _TOP = 0x10
 _MOST_COUNTS = 32766  # So that the tick's product stays within 31 bits
 _MOST_DIVIDER = 4095
-_NO_REGISTER = (0, 0, 0)
+_SET_PINS = 0xD0000014 if RP2040 else 0xD0000018
+_CLEAR_PINS = 0xD0000018 if RP2040 else 0xD0000020
+
+
+def _number(pin: Pin) -> int:
+    """Only its printed form gives a named pin's number."""
+    return int(repr(pin).split("GPIO")[1].split(",")[0])
 
 
 def _channel(pin: Pin) -> "tuple[int, int]":
-    """The pin's slice, and 0 or 1 for A or B. Only its printed form gives a named pin's number."""
-    number = int(repr(pin).split("GPIO")[1].split(",")[0])
-    return (number >> 1 & 7 if number < 32 else 8 + (number >> 1 & 3)), number & 1
+    """The address of the levels of the pin's slice, and the shift of its own among them."""
+    number = _number(pin)
+    index = number >> 1 & 7 if number < 32 else 8 + (number >> 1 & 3)
+    return _BASE + index * _SLICE_BYTES + _LEVELS, 16 * (number & 1)
 
 
-def level_register(pin: Pin, back_pin: "Pin | None" = None) -> "tuple[int, int, int]":
-    """A Drive's register, top and shift, for PWM that is already running on these pins.
+def use_registers(drive: Drive, pins: "list[Pin]", direction: "Pin | None") -> None:
+    """Give a drive its `top` and `stores`, for PWM that is already running on these pins.
 
-    The store sets both channels of a slice, so there is no register if the other is someone else's.
+    A store sets both channels of a slice, so there are none if the other is someone else's.
     """
-    number, half = _channel(pin)
-    base = _BASE + number * _SLICE_BYTES
-    if back_pin:
-        if _channel(back_pin) == (number, half):
-            raise ValueError("the bridge's two pins share one PWM channel; use neighbouring pins")
-        if _channel(back_pin)[0] != number:
-            return _NO_REGISTER
-    elif mem32[base + _LEVELS] >> 16 * (1 - half) & 0xFFFF:
-        return _NO_REGISTER
+    channels = [_channel(pin) for pin in pins]
+    forward, back = channels[0], channels[-1]
+    if len(pins) == 2 and forward == back:
+        raise ValueError("the bridge's two pins share one PWM channel; use neighbouring pins")
+    for register, shift in channels:
+        if (register, 16 - shift) not in channels and mem32[register] >> 16 - shift & 0xFFFF:
+            return
+    if direction and (not repr(direction).startswith("Pin(GPIO") or _number(direction) > 31):
+        return
+    tops = [_top(register - _LEVELS) for register, _ in channels]
+    drive.off()
+    if min(tops) != max(tops):
+        return
+    ahead = behind = rest = (0, 0)
+    if direction:
+        ahead, behind = ((each, 1 << _number(direction)) for each in (_SET_PINS, _CLEAR_PINS))
+        rest = ahead if drive.safe >= FULL else behind
+    elif forward[0] != back[0]:
+        ahead, behind, rest = (back[0], 0), (forward[0], 0), (back[0], mem32[back[0]])
+    drive.top = tops[0]
+    drive.stores = forward + ahead + back + behind + (forward[0], mem32[forward[0]]) + rest
+
+
+def _top(base: int) -> int:
+    """Halves a slice's counts if the tick's product could not hold them. 0 if that fails."""
     counts, divider = mem32[base + _TOP] + 1, mem32[base + _DIVIDER]
     if counts > _MOST_COUNTS:
         if 2 * divider > _MOST_DIVIDER:
-            return _NO_REGISTER
+            return 0
         counts = min(counts // 2, _MOST_COUNTS)
         mem32[base + _TOP], mem32[base + _DIVIDER] = counts - 1, 2 * divider
     # The tick rounds down, so it takes one count more for the highest level to be fully on.
-    return base + _LEVELS, counts + 1, 16 * half
+    return int(counts + 1)

@@ -19,6 +19,7 @@ _RAMP = 0.60e-6
 _MIX = 0.60e-6
 _JOIN = 0.35e-6
 _OTHERS = {Product: 1.4e-6, Delay: 1.0e-6, Play: 1.7e-6}
+_SPEED_UP = 4.0
 _SEARCHED_RAMPS = 8  # Deeper than this, every ramp is taken to be entered.
 
 _Known = dict[Signal, tuple[float, float]]
@@ -26,6 +27,11 @@ _Known = dict[Signal, tuple[float, float]]
 
 def model_seconds(model: Model) -> float:
     return CALL + seconds(lowered(model_program(model).steps))
+
+
+def in_machine_code(step_seconds: float) -> float:
+    """From the viper kernel's cost, its call included."""
+    return (step_seconds - CALL) / _SPEED_UP
 
 
 def seconds(operations: list[Operation]) -> float:

@@ -91,6 +91,8 @@ class Ending:
             "samples": len(self.record),
             "period_s": self.record.period,
             "samples_lost": info["samples_lost"],
+            "logged_every": info.get("logged_every", 1),
+            "burst": info.get("burst", False),
             "fault": info["fault"],
             "interrupted": self.interrupted,
         } | ({"error": self.error} if self.error else {})
@@ -106,6 +108,21 @@ class Ending:
             + "Stopped; the output is safe. " * self.interrupted
             + f"{len(record):,} samples, {time_text(record.period)} apart, are in {path}; "
             + f"{record.info['samples_lost'] or 'none'} lost."
+            + self._logging()
+        )
+
+    def _logging(self) -> str:
+        from plantfit.units import time_text
+
+        info = self.record.info
+        if "logged_every" in info:
+            return (
+                f"\nThe loop ran every {time_text(info['loop_period_s'])}, too quickly for the "
+                f"link, so one sample in {info['logged_every']} was logged. A run short enough for "
+                "the board's RAM keeps them all."
+            )
+        return "\nThey came too quickly for the link, so the board's RAM held them as a burst." * (
+            "burst" in info
         )
 
 

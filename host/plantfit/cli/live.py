@@ -93,6 +93,8 @@ def status(session: Session) -> str:
     else:
         parts.append(f"{_clock(count * session.period)} run")
     parts.append(f"{session.lost:,} lost")
+    if session.logging:
+        parts.append(session.logging)
     for row in session.recent(1):
         values = dict(zip(session.columns, row, strict=True))
         parts.append(f"{session.output.name} {values['measured']:.5g} {session.output.unit}")

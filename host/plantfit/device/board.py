@@ -3,7 +3,8 @@
 import json
 import struct
 from binascii import crc32
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ import serial
 
 from plantfit import __version__
 from plantfit.device.link import Link, NoAnswer
-from plantfit.errors import BoardError, RigError
+from plantfit.errors import BoardError, PlantfitError, RigError
 from plantfit.rigs.rig import Rig, stored_rig
 from plantfit_wire import faults, messages
 
@@ -44,7 +45,10 @@ EXPLANATIONS = {
 
 @dataclass(frozen=True)
 class Status:
-    """`jitter_us` and `cost_us` are the last run's; the cost is measured only by `check`."""
+    """`jitter_us` and `cost_us` are the last run's; the cost is measured only by `check`.
+
+    `machine_code` says how much of that run was: the whole "tick", the "kernel", or nothing.
+    """
 
     running: bool
     standalone: bool
@@ -57,6 +61,7 @@ class Status:
     free_bytes: int
     jitter_us: int
     cost_us: int
+    machine_code: str
     board: dict[str, Any]
 
 
@@ -111,17 +116,17 @@ class Board:
             )
         return identity
 
-    def _report(self) -> dict[str, Any]:
+    def report(self) -> dict[str, Any]:
         report: dict[str, Any] = json.loads(self.link.request(messages.STATUS))
         return report
 
     def status(self) -> Status:
-        report = self._report()
+        report = self.report()
         return Status(
             running=report["running"],
             standalone=report["running"] and report["standalone"],
             fault=faults.NAMES[report["fault"]] if report["fault"] else None,
-            samples=report["samples"],
+            samples=report["samples"] * report["every"],
             period_s=report["period_us"] and report["period_us"] / 1e6,
             has_rig=bool(report["rig"]),
             has_table=report["table"],
@@ -129,6 +134,7 @@ class Board:
             free_bytes=report["free_bytes"],
             jitter_us=report.get("jitter_us", 0),
             cost_us=report.get("cost_us", 0),
+            machine_code=report.get("machine_code", ""),
             board=self.identity,
         )
 
@@ -140,6 +146,10 @@ class Board:
             self.link.request(messages.CLEAR)
         return before
 
+    def zero(self) -> None:
+        """Make the encoder's present position zero. It is refused while a loop runs."""
+        self.link.request(messages.ZERO)
+
     def rig(self) -> Rig:
         """The rig in use: the one given on connecting, or else the board's own."""
         self.wanted_rig = self.wanted_rig or self.stored_rig()
@@ -147,7 +157,7 @@ class Board:
 
     def rewiring(self) -> str:
         """What the user must agree to before that rig is stored, if anything."""
-        if not self.wanted_rig or self._report()["rig"] in (0, self.wanted_rig.checksum):
+        if not self.wanted_rig or self.report()["rig"] in (0, self.wanted_rig.checksum):
             return ""
         changes = self.wanted_rig.rewiring(self.stored_rig())
         return f"This rig changes {', and '.join(changes)}." if changes else ""
@@ -158,22 +168,24 @@ class Board:
                 f"{changes} The board keeps the rig that it has. If it is really wired this way, "
                 "give --rewire, or rewire=True."
             )
-        if self._report()["rig"] != self.rig().checksum:
+        if self.report()["rig"] != self.rig().checksum:
             self.upload(messages.STORE, self.rig().stored(), messages.RIG)
 
-    def send_table(self, action: int, content: bytes) -> None:
-        """Store or start a checked table, with its rig. A refusal leaves the board as it was."""
-        report, rig = self._report(), self.rig()
+    @contextmanager
+    def taking_rig(self, action: int) -> Iterator[None]:
+        """Round the sending of a table: stores its rig, and puts the old one back on a refusal."""
+        report, rig = self.report(), self.rig()
         if report["rig"] == rig.checksum:
-            return self.upload(action, content)
+            yield
+            return
         if action == messages.START and report["fault"]:
             name = faults.NAMES[report["fault"]]
             raise BoardError(f"The fault '{name}' is latched; `plantfit stop` clears it.")
         before = self.read(messages.RIG)
         self.store_rig()
         try:
-            self.upload(action, content)
-        except BoardError:
+            yield
+        except PlantfitError:
             with suppress(BoardError):
                 if before:
                     self.upload(messages.STORE, before, messages.RIG)

@@ -1,69 +1,148 @@
-"""Whether a board can hold a table's period."""
+"""Whether a board can hold a table's period, and how many of its samples the link can carry."""
 
+import math
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
+from plantfit.blocks import cost
 from plantfit.errors import RigError
 from plantfit.rigs import parts
 from plantfit.rigs.rig import Rig
 from plantfit.tables.table import Table
 from plantfit.units import time_text
+from plantfit_wire import messages
 
-# Seconds on an RP2040 at 125 MHz. Other chips are taken to need as many cycles.
+MachineCode = Literal["tick", "kernel", ""]  # How much of the tick is that
+
+# Seconds on an RP2040 at 125 MHz, cache misses included. Others may need as many cycles.
 _REFERENCE_HZ = 125e6
-_TICK = 17e-6
+_HANDLER = 1.5e-6
+_CONVERSION = 2.1e-6
+_VIPER_TICK = 18e-6
+_CACHE_MISSES = 35e-6  # Of an RP2, whose MicroPython calls the viper tick from serial flash
 _DRIVER_CALL = 6e-6
-_LOGGED_WORD = 0.15e-6
-_STREAMED_WORD = 4.5e-6
-_USABLE = 0.97
+_STREAMED_WORD = 5.5e-6
+_TICK_SHARE = 0.85  # The rest keeps the main loop alive.
+_USABLE = 0.95
 SOFT_TIMER_PERIOD = 0.01
-_BITS_A_WORD = 40  # On a UART, with start and stop bits
+
+_USB_BYTES = 500_000  # A second; well under full speed's 1.2 million, since hubs are shared
 _UART_USABLE = 0.9  # Frames have heads, and the board reads requests between them.
+_LOG_SECONDS = 0.1  # Outlasts a garbage collection on the board, or a hiccup of the host
+_SPARE_BYTES = 24_000
 
 
-def tick_seconds(identity: Mapping[str, Any], rig: Rig, linked: Table) -> float:
-    """The predicted worst-case cost of the whole tick on that board."""
-    conversions = getattr(rig.sensor, "oversample", 1)
-    by_register = "RP2040" in identity["machine"] or identity["platform"] == "emulator"
-    calls = conversions * (conversions > 1 or not by_register)
-    calls += len(rig.drive.pins) * (
-        not by_register or not isinstance(rig.drive, parts.Pwm | parts.Bridge)
-    )
-    logging = _LOGGED_WORD * linked.description["plan"]["channels"]
-    return float(
-        linked.description["linked_s"] + _TICK + _DRIVER_CALL * calls + logging
-    ) * _slowness(identity)
+@dataclass(frozen=True)
+class Logging:
+    """The board logs one sample in `every`, and has `slots` for them. In a `burst`, all fit."""
+
+    every: int
+    slots: int
+    burst: bool = False
 
 
-def shortest_period(identity: Mapping[str, Any], rig: Rig, linked: Table) -> float:
-    streaming = _STREAMED_WORD * linked.description["plan"]["channels"] * _slowness(identity)
-    computing = (tick_seconds(identity, rig, linked) + streaming) / _USABLE
-    least = max(computing, _sending_seconds(identity, linked))
-    return float(least if identity["hard_timer"] else max(least, SOFT_TIMER_PERIOD))
+@dataclass(frozen=True)
+class Capacity:
+    """For a linked table on one board. `whole_tick` says that its rig needs no Python driver."""
 
+    identity: Mapping[str, Any]
+    rig: Rig
+    linked: Table
+    whole_tick: bool
 
-def require_time(identity: Mapping[str, Any], rig: Rig, linked: Table) -> None:
-    least = shortest_period(identity, rig, linked)
-    if linked.period < least == _sending_seconds(identity, linked):
-        raise RigError(
-            f"This board's serial link, at {identity['baud']:,} baud, carries a sample of this run "
-            f"every {time_text(least)} at best, not every {time_text(linked.period)}. Use a longer "
-            "period, or a board with native USB; a controller can also run with --detach."
-        )
-    if linked.period < least:
-        raise RigError(
-            f"This board needs a period of at least {time_text(least)} for this table, not "
-            f"{time_text(linked.period)}. Use a longer period, or a model with fewer regions."
+    @property
+    def machine_code(self) -> MachineCode:
+        """A chip on which plantfit's machine code has never run gets it only where it is needed."""
+        if self.whole_tick:
+            return "tick"
+        pressed = self.tick_seconds("") > self.linked.period / 2 and self.identity["hard_timer"]
+        return (
+            "kernel"
+            if self.identity["chip"] == "rp2040" or (self.identity["chip"] and pressed)
+            else ""
         )
 
+    def tick_seconds(self, machine_code: MachineCode | None = None) -> float:
+        """The predicted worst-case cost of the whole tick."""
+        machine_code = self.machine_code if machine_code is None else machine_code
+        table: float = self.linked.description["linked_s"]
+        conversions = getattr(self.rig.sensor, "oversample", 1)
+        if machine_code == "tick":
+            converting = _CONVERSION * conversions * (conversions > 1)
+            return (_HANDLER + cost.in_machine_code(table)) * self._slowness + converting
+        if machine_code == "kernel":
+            table = cost.CALL + cost.in_machine_code(table)
+        by_register = self.identity["platform"] in ("rp2", "emulator")
+        calls = conversions * (conversions > 1 or not by_register)
+        calls += len(self.rig.drive.pins) * (
+            not by_register or isinstance(self.rig.drive, parts.Relay | parts.Dac)
+        )
+        table += _CACHE_MISSES * by_register
+        return (table + _VIPER_TICK + _DRIVER_CALL * calls) * self._slowness
 
-def _sending_seconds(identity: Mapping[str, Any], linked: Table) -> float:
-    """How long a sample occupies a UART. USB is quicker than any tick."""
-    plan, baud = linked.description["plan"], identity.get("baud")
-    if not baud or plan["standalone"]:
-        return 0.0
-    return float(_BITS_A_WORD * plan["channels"] / baud / _UART_USABLE)
+    def least_period(self, machine_code: MachineCode | None = None) -> float:
+        """With nothing streamed."""
+        least = self.tick_seconds(machine_code) / _TICK_SHARE
+        return least if self.identity["hard_timer"] else max(least, SOFT_TIMER_PERIOD)
 
+    def least_streamed_period(self) -> float:
+        """With every sample streamed."""
+        computing = (self.tick_seconds() + self._streaming) / _USABLE
+        return max(self.least_period(), computing, self._sending)
 
-def _slowness(identity: Mapping[str, Any]) -> float:
-    return float(_REFERENCE_HZ / (identity["clock_hz"] or _REFERENCE_HZ))
+    def least_every(self) -> int:
+        """One sample in so many can be streamed."""
+        spare = _USABLE * self.linked.period - self.tick_seconds()
+        return math.ceil(max(self._sending / self.linked.period, self._streaming / spare))
+
+    def require_time(self) -> None:
+        least = self.least_period()
+        if self.linked.period < least:
+            raise RigError(
+                f"This board needs a period of at least {time_text(least)} for this table, not "
+                f"{time_text(self.linked.period)}. Use a longer period, or a model with fewer "
+                "regions."
+            )
+
+    def logging(self, free_bytes: int) -> Logging:
+        """Every sample if the link or else the RAM allows. Only a control run may skip any."""
+        plan, period = self.linked.description["plan"], self.linked.period
+        most = max(0, free_bytes - _SPARE_BYTES) // (4 * plan["channels"])
+        slots, every = messages.usual_slots(plan["channels"]), 1
+        if plan["standalone"]:
+            return Logging(every, slots)
+        if self.least_every() > 1:
+            if 0 < plan["samples"] <= most:
+                return Logging(every, plan["samples"], burst=True)
+            if plan["channels"] != 5:  # A test signal is playing, and a fit needs all of it.
+                raise RigError(self._too_long(most))
+            every = self.least_every()
+        while slots * every * period < _LOG_SECONDS and 2 * slots <= most:
+            slots *= 2
+        return Logging(every, slots)
+
+    def _too_long(self, most: int) -> str:
+        baud, period = self.identity["baud"], self.linked.period
+        link = f"serial link, at {baud:,} baud," if baud else "USB link"
+        return (
+            f"This board's {link} carries a sample of this run every "
+            f"{time_text(self.least_streamed_period())} at best, not every {time_text(period)}, "
+            f"and its RAM holds a burst of {most:,} samples ({time_text(most * period)}). Use a "
+            "longer period, or a shorter recording."
+        )
+
+    @property
+    def _slowness(self) -> float:
+        return float(_REFERENCE_HZ / (self.identity["clock_hz"] or _REFERENCE_HZ))
+
+    @property
+    def _streaming(self) -> float:
+        """The processor's time for one sample."""
+        return float(_STREAMED_WORD * self.linked.description["plan"]["channels"] * self._slowness)
+
+    @property
+    def _sending(self) -> float:
+        """The link's time for one sample. A UART adds two bits to each byte."""
+        rate = self.identity["baud"] / 10 * _UART_USABLE or _USB_BYTES
+        return float(4 * self.linked.description["plan"]["channels"] / rate)

@@ -27,7 +27,7 @@ class Stream:
     def __init__(self, link: Link, description: Mapping[str, Any], first: int = 0) -> None:
         self._link, self._tag = link, link.tag
         self._channels = description["plan"]["channels"]
-        self._period = description["plan"]["period_us"] / 1e6
+        self._period = description["plan"]["period_us"] / 1e6 * description["plan"].get("every", 1)
         self._slots: dict[int, list[Slot]] = {}
         ports = description["ports"]
         logged = range(layout.MEASURED, layout.MEASURED + self._channels)

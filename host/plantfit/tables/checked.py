@@ -19,8 +19,16 @@ from plantfit_wire import layout
 Compilable: TypeAlias = Table | Controller | Model | Program | PathLike
 
 
-def compile_table(source: Compilable) -> Table:
-    """Compile a controller or a model, or a file that holds one; a table is returned as it is."""
+def compile_table(source: Compilable, chip: str | None = None) -> Table:
+    """Compile a controller or a model, or a file that holds one; a table is returned as it is.
+
+    With a `chip` ("rp2040", "rp2350", "cortex-m4", "cortex-m7" or "rv32"), a controller's table
+    carries machine code, which the board's `Controller` runs on that chip and no other.
+    """
+    if chip is not None:
+        from plantfit.tables.native.carrying import with_step
+
+        return with_step(compile_table(source), chip)
     source = loaded(source)
     if isinstance(source, Table):
         return source

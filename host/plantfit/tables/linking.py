@@ -42,8 +42,8 @@ class Plan:
 
 def board_period(period: float) -> float:
     """The nearest period that a board's timer can make."""
-    if not 20e-6 <= period <= _LONGEST_PERIOD:
-        raise RigError(f"A period of {time_text(period)} is not between 20 us and an hour.")
+    if not 5e-6 <= period <= _LONGEST_PERIOD:
+        raise RigError(f"A period of {time_text(period)} is not between 5 us and an hour.")
     ticks = messages.timer_ticks(round(period * 1e6))
     return round(period * 1e6 / ticks) * ticks / 1e6
 
@@ -144,11 +144,9 @@ class _Around:
 
 
 def without_autostart(table: Table) -> Table:
-    entry, end = table.words(4 * layout.ENTRY, 4 * layout.DESCRIPTION + 4)
-    start, stop = table.description["body"]
-    code = table.words(entry, start), table.words(start, stop), table.words(stop, end - 4)
-    plan = {**table.description["plan"], "standalone": False}
-    return Table.assemble(table.words(0, entry), code, {**table.description, "plan": plan})
+    words, code, description = table.parts()
+    description["plan"] = description["plan"] | {"standalone": False}
+    return Table.assemble(words, code, description)
 
 
 def _sensor_rows(rig: Rig, raw: Signal, reading: Signal, period: float) -> Any:

@@ -6,7 +6,7 @@ from binascii import crc32
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
     from plantfit.arrays import Floats
     from plantfit.models.model import Model
+
+Words: TypeAlias = tuple[int, ...]
 
 _BATCH = 16384  # Ticks whose words fit the processor's cache
 
@@ -45,14 +47,21 @@ class Table:
         words: Sequence[int],
         code: tuple[Sequence[int], Sequence[int], Sequence[int]],
         description: Mapping[str, Any],
+        machine_code: Mapping[str, Any] | None = None,
     ) -> "Table":
-        """From the header and signals, and the code before the body, of it and after it."""
+        """From the header and signals, and the code before the body, of it and after it.
+
+        `machine_code` describes any that is among the words.
+        """
         before, body, after = code
         entry = 4 * len(words)
         start = entry + 4 * len(before)
         everything = [*words, *before, *body, *after, layout.END]
         everything[1:4] = layout.VERSION, entry, 4 * len(everything)
         described = {**description, "body": [start, start + 4 * len(body)]}
+        described.pop("machine", None)  # It would be another table's.
+        if machine_code:
+            described["machine"] = dict(machine_code)
         content = layout.MAGIC + struct.pack(f"<{len(everything) - 1}I", *everything[1:])
         content += json.dumps(described, separators=(",", ":")).encode()
         if len(content) + 4 > layout.MAX_BYTES:
@@ -87,6 +96,16 @@ class Table:
     def words(self, start: int, end: int) -> tuple[int, ...]:
         """The words between two offsets in bytes."""
         return struct.unpack_from(f"<{(end - start) // 4}I", self.content, start)
+
+    def parts(self) -> tuple[Words, tuple[Words, Words, Words], dict[str, Any]]:
+        """What `assemble` would make this table from, less any machine code."""
+        entry, end = self.words(4 * layout.ENTRY, 4 * layout.DESCRIPTION + 4)
+        description = dict(self.description)
+        if machine := description.pop("machine", None):
+            end = machine["at"][0] - layout.MACHINE_HEAD
+        start, stop = description["body"]
+        code = self.words(entry, start), self.words(start, stop), self.words(stop, end - 4)
+        return self.words(0, entry), code, description
 
     def save(self, path: PathLike) -> None:
         write_whole(path, self.content)

@@ -7,14 +7,14 @@ import numpy as np
 
 from plantfit.blocks.excitations import Excitation
 from plantfit.device.board import EXPLANATIONS, Board
-from plantfit.device.capacity import tick_seconds
+from plantfit.device.preparing import capacity
 from plantfit.records.record import Finding, Record
 from plantfit.rigs import parts
 from plantfit.rigs.rig import Rig
-from plantfit.tables.linking import Plan, board_period, open_loop
+from plantfit.tables.linking import Plan, board_period, link, open_loop
 from plantfit.units import amount, seconds, time_text
 from plantfit.workflow.connecting import RigLike, Where, opened
-from plantfit.workflow.session import FaultError, Session, Watch, prepared
+from plantfit.workflow.session import FaultError, Session, Watch
 
 _NUDGES = (0.05, 0.15, 0.4)  # Shares of the drive; the next is tried only if the last did nothing.
 _REST_SAMPLES = 40
@@ -112,8 +112,8 @@ def _check(board: Board, rig: Rig, period: float, watch: Watch | None) -> Checku
             break
     sign = int(np.sign(change * nudge)) if abs(change) >= clear else 0
     reading = float(readings.mean())
-    linked = prepared(board, open_loop(rig, period), Plan())
-    predicted = round(1e6 * tick_seconds(board.identity, rig, linked), 1)
+    linked = link(open_loop(rig, period), rig, Plan())
+    predicted = round(1e6 * capacity(board, linked).tick_seconds(), 1)
     problems = _problems(rig, period, reading, noise, sign, status.jitter_us * 1e-6)
     units = rig.drive.unit, rig.sensor.unit
     timing = status.cost_us, predicted, status.jitter_us

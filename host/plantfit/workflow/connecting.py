@@ -88,3 +88,14 @@ def stop(board: Where = None, for_good: bool = False) -> Status:
             table = without_autostart(Table(reached.read(messages.TABLE)))
             reached.upload(messages.STORE, table.content)
         return before
+
+
+def zero(board: Where = None) -> None:
+    """Make the encoder's present position zero: the point from which travel limits count.
+
+    `board` is as for `connect`. It is refused while a loop runs.
+
+    >>> plantfit.zero("emulator:arm")  # doctest: +SKIP
+    """
+    with _regardless_of_rig(board) as reached:
+        reached.zero()

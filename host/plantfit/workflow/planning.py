@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from plantfit.device.capacity import shortest_period
+from plantfit.device.preparing import capacity
 from plantfit.errors import FitError, RigError
 from plantfit.identify.advice import advise
 from plantfit.tables.linking import Plan, link, open_loop
@@ -41,7 +41,7 @@ def plan_recording(board: Where = None, *, rig: RigLike = None, **given: Any) ->
         centre, amplitude = levels(wired, given.get("centre"), given.get("amplitude"))
         period = seconds(given.get("period", wired.period))
         idle = link(open_loop(wired, period), wired, Plan())
-        shortest = 3 * shortest_period(reached.identity, wired, idle)
+        shortest = 3 * capacity(reached, idle).least_streamed_period()
         values = (centre + amplitude / 2 * _PULSES).tolist()
         for rounds_left in reversed(range(_ROUNDS)):
             try:

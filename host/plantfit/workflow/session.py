@@ -11,8 +11,7 @@ import numpy as np
 
 from plantfit.arrays import Floats
 from plantfit.device.board import EXPLANATIONS, Board
-from plantfit.device.capacity import require_time
-from plantfit.device.pins import require_usable_pins
+from plantfit.device.preparing import send
 from plantfit.device.stream import Stream
 from plantfit.errors import BoardError, RigError
 from plantfit.records.record import Channel, Record
@@ -46,21 +45,9 @@ class Interrupted(KeyboardInterrupt):
         self.record = record
 
 
-def prepared(board: Board, table: Table, plan: Plan) -> Table:
-    """A table linked to the board's rig, if the board can hold its period."""
-    rig = board.rig()
-    require_usable_pins(board.identity["machine"], rig)
-    linked = link(table, rig, plan)
-    require_time(board.identity, rig, linked)
-    return linked
-
-
 def start(board: Board, table: Table, plan: Plan) -> Table:
-    """Returns the linked table."""
-    linked = prepared(board, table, plan)
-    board.link.unasked.clear()
-    board.send_table(messages.START, linked.content)
-    return linked
+    """Returns the table as the board has it."""
+    return send(board, messages.START, link(table, board.rig(), plan))
 
 
 class Session:
@@ -78,6 +65,7 @@ class Session:
         logged = ["setpoint", "reference", "prediction"] + ["dither"] * bool(plan.dither)
         self.columns = ["drive", "measured", *(name for name in logged if name in table.ports)]
         self._stream: Stream
+        self._started: Table
 
     @property
     def count(self) -> int:
@@ -94,6 +82,12 @@ class Session:
     @property
     def finished(self) -> bool:
         return self._stream.finished
+
+    @property
+    def logging(self) -> str:
+        """How the samples are kept, where the link cannot carry them as they come."""
+        every = self._info.get("logged_every")
+        return f"logging 1 in {every}" if every else "burst" if "burst" in self._info else ""
 
     @property
     def reach(self) -> list[float] | None:
@@ -124,9 +118,9 @@ class Session:
         table = compile_table(controller)
         stamp = (self._plan.stamp + 1) & layout.STAMP_MASK
         plan = replace(self._plan, setpoint=self._setpoint, stamp=stamp)
-        linked = prepared(self._board, table, plan)
+        linked = link(table, self._rig, plan)
         self._stream.expect(linked.description)
-        self._board.upload(messages.SWAP, linked.content)
+        send(self._board, messages.SWAP, linked, like=self._started)
         self._table, self._plan = table, plan
 
     def stop(self) -> None:
@@ -135,7 +129,10 @@ class Session:
     def complete(self, out: PathLike | None = None, watch: Watch | None = None) -> Record:
         """Start, and receive until the end. However that comes, the loop is stopped."""
         require_writable(out)
-        linked = start(self._board, self._table, self._plan)
+        self._started = linked = start(self._board, self._table, self._plan)
+        self._info |= logging_info(linked.description)
+        self.period *= linked.description["plan"]["every"]
+        self.total = linked.description["plan"]["samples"]
         self._stream = Stream(self._board.link, linked.description)
         with ExitStack() as stack:
             writer = None
@@ -198,6 +195,14 @@ def record_info(rig: Rig, kind: str, period: float) -> dict[str, Any]:
         "motion": rig.motion,
         "rest_input": rig.drive.safe_value,
     }
+
+
+def logging_info(description: Mapping[str, Any]) -> dict[str, Any]:
+    """How a loop too quick for its link was logged."""
+    plan = description["plan"]
+    if plan.get("every", 1) > 1:
+        return {"logged_every": plan["every"], "loop_period_s": description["period_s"]}
+    return {"burst": True} if plan.get("burst") else {}
 
 
 def gathered(

@@ -3,14 +3,15 @@
 import json
 import struct
 
+from plantfit.device.preparing import send
 from plantfit.device.stream import Stream
 from plantfit.errors import BoardError, RigError
 from plantfit.records.record import Record
 from plantfit.tables.checked import Compilable, compile_table
-from plantfit.tables.linking import Plan
+from plantfit.tables.linking import Plan, link
 from plantfit.tables.table import Table
 from plantfit.workflow.connecting import RigLike, Where, opened
-from plantfit.workflow.session import gathered, prepared, record_info
+from plantfit.workflow.session import gathered, logging_info, record_info
 from plantfit_wire import messages
 
 
@@ -30,9 +31,8 @@ def upload(
     if standalone and setpoint is None and table.kind == "controller":
         raise RigError("A standalone controller needs a setpoint to hold: give --setpoint.")
     with opened(board, rig) as reached:
-        linked = prepared(reached, table, Plan(setpoint=setpoint, standalone=standalone))
-        reached.send_table(messages.STORE, linked.content)
-        return linked
+        plan = Plan(setpoint=setpoint, standalone=standalone)
+        return send(reached, messages.STORE, link(table, reached.rig(), plan))
 
 
 def download(board: Where = None) -> Table:
@@ -52,13 +52,15 @@ def download_log(board: Where = None) -> Record:
         status = reached.status()
         first = struct.unpack(messages.WORD, link.request(messages.REPLAY))[0]
         description = json.loads(text)
+        every = description["plan"].get("every", 1)
         stream, chunks = Stream(link, description, first), []
         for chunk in stream:
             if len(chunk[1]):
                 chunks.append(chunk)
-            if first + stream.count >= status.samples:
+            if (first + stream.count) * every >= status.samples:
                 break
     period = description["period_s"]
     info = record_info(rig, description["kind"], period) | {"fault": status.fault}
     info["asked"] = description.get("design")
-    return gathered(chunks, stream.columns, period, rig, info)
+    info |= logging_info(description)
+    return gathered(chunks, stream.columns, period * every, rig, info)

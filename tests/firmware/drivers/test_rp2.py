@@ -63,23 +63,36 @@ def test_a_store_to_the_register_spans_off_to_fully_on(chip, pin, frequency):
     assert drive.top <= 32767
     assert port.frequency(pin) == pytest.approx(frequency, rel=1e-3)
     for level, share in ((0, 0), (16384, pytest.approx(0.25, abs=1e-3)), (65535, 1)):
-        port.words[drive.register] = (level * drive.top >> 16) << drive.shift
+        register, shift = drive.stores[:2]
+        port.words[register] = (level * drive.top >> 16) << shift
         assert port.share(pin) == share
 
 
 def test_no_register_where_it_would_disturb_or_cannot_serve():
     drivers = Rp2("RP2040").load()
     drivers.open_drive(pwm_on(1, safe=30000))
-    for config in (pwm_on(0), pwm_on(4, frequency=10), bridge_on(7, 8)):
-        assert drivers.open_drive(config).register == 0
+    for config in (pwm_on(0), pwm_on(4, frequency=10), bridge_on(0, 8)):
+        assert drivers.open_drive(config).top == 0
 
 
 def test_a_bridge_on_one_slice_has_a_register_either_way_round():
     drivers = Rp2("RP2040").load()
     drives = [drivers.open_drive(bridge_on(*pins)) for pins in ((2, 3), (3, 2))]
-    assert [(drive.register, drive.shift) for drive in drives] == [(0x40050020, s) for s in (0, 16)]
+    assert [drive.stores[:2] for drive in drives] == [(0x40050020, s) for s in (0, 16)]
     with pytest.raises(ValueError, match="share one PWM channel"):
         drivers.open_drive(bridge_on(0, 16))
+
+
+def test_a_bridge_on_two_slices_clears_the_other_side_first():
+    forward, back = 0x40050048, 0x4005005C
+    stores = Rp2("RP2040").load().open_drive(bridge_on(7, 8)).stores
+    assert stores == (*(forward, 16, back, 0), *(back, 0, forward, 0), *(forward, 0, back, 0))
+
+
+def test_a_direction_pin_is_set_and_cleared_by_register():
+    config = {**pwm_on(0, safe=65535), "kind": "bridge_dir", "direction_pin": 5}
+    stores = Rp2("RP2040").load().open_drive(config).stores
+    assert stores[2::4] == (0xD0000014, 0xD0000018, 0xD0000014) and stores[3::4] == (32,) * 3
 
 
 @pytest.mark.parametrize("chip", CHIPS)

@@ -19,7 +19,14 @@ COLUMNS = ["drive", "measured", "setpoint", "reference", "prediction"]
 
 def session(rows=None, **given):
     rows = np.tile(np.linspace(0, 1, 500), (5, 1)).T if rows is None else rows
-    usual = {"count": len(rows), "total": 2000, "period": 0.1, "lost": 0, "fault": None}
+    usual = {
+        "count": len(rows),
+        "total": 2000,
+        "period": 0.1,
+        "logging": "",
+        "lost": 0,
+        "fault": None,
+    }
     usual |= {"input": Channel("power", "%"), "output": Channel("heat", "K"), "finished": False}
     return SimpleNamespace(columns=COLUMNS, recent=lambda n: rows[-n:], **(usual | given))
 

@@ -9,15 +9,13 @@ from plantfit.control.simulation import simulate_loop
 from plantfit.tables.compiler import compile_program
 from plantfit.tables.native import host
 from plantfit_wire import faults
-from support.parity import DRIVER, parity_jobs
+from support.parity import checksums, parity_jobs
 from support.programs import random_program
 
 
 def test_the_general_kernel_gives_the_same_bits():
-    scope = {}
-    exec(DRIVER, scope)
     for content, ports, expected in parity_jobs(12):
-        assert scope["checksums"](host.run, bytearray(content), ports) == expected
+        assert checksums(host.run, content, ports) == expected
 
 
 @pytest.mark.parametrize("specialised", [False, True])
@@ -57,7 +55,7 @@ def test_the_compiled_closed_loop_is_the_one_in_python():
             self._run[port] = value
 
     model = plantfit.from_continuous([1], [1, 1, 1], 0.05, dead_time=0.15)
-    table = plantfit.compile_table(plantfit.design(model, settling=8, limits=(-3, 3)))
+    table = compile_program(plantfit.design(model, settling=8, limits=(-3, 3)).program())
     load, dither, noise = np.random.default_rng(0).normal(0, 0.01, (3, 300))
     quick, slow = (
         simulate_loop(run, model, [0.5] * 300, start=0.1, load=load, dither=dither, noise=noise)

@@ -7,6 +7,8 @@ from plantfit.cli.common import FILE, TIME, Outcome, command
 from plantfit.errors import PlantfitError
 from plantfit.storage import require_writable, unused, unused_together
 
+_CHIPS = ["rp2040", "rp2350", "cortex-m4", "cortex-m7", "rv32", "none"]
+
 
 def _coefficients(_: click.Context, __: click.Parameter, text: str | None) -> Any:
     if text is None:
@@ -36,24 +38,33 @@ def _coefficients(_: click.Context, __: click.Parameter, text: str | None) -> An
 @click.option("--adapt", is_flag=True, help="Learn a changed load or supply while running.")
 @click.option("--trip", type=float, help="Stop when the output is this far from the model's.")
 @click.option(
+    "--chip",
+    type=click.Choice(_CHIPS, case_sensitive=False),
+    default="rp2040",
+    show_default=True,
+    help="The table gets machine code for `Controller` on this chip. It runs on any other too.",
+)
+@click.option(
     "-o",
     "--out",
     type=FILE,
     help="The controller file; the table goes beside it. [default: MODEL-controller.json]",
 )
-def design(model: Path, out: Path | None, **options: Any) -> Outcome:
+def design(model: Path, out: Path | None, chip: str, **options: Any) -> Outcome:
     """Make a controller from a model, and check it in the board's arithmetic."""
     import plantfit
+    from plantfit.blocks.cost import in_machine_code
 
     controller = plantfit.design(plantfit.load(model), **options)
-    table = plantfit.compile_table(controller)
+    table = plantfit.compile_table(controller, None if chip == "none" else chip)
     out, table_file = _names(model, out)
     require_writable(table_file)
     controller.save(out)
     table.save(table_file)
-    cost = f"{table.size:,} bytes, about {table.step_seconds * 1e6:.0f} us a step on a Pico"
+    step = in_machine_code(table.step_seconds)
+    cost = f"{table.size:,} bytes, about {step * 1e6:.0f} us a step on a Pico"
     return Outcome(
-        {**controller.summary(), "step_s": table.step_seconds, "file": out, "table": table_file},
+        {**controller.summary(), "step_s": step, "file": out, "table": table_file},
         f"{controller}\n\nWrote {out} and {table_file} ({cost}).",
     )
 

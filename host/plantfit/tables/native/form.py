@@ -33,7 +33,14 @@ class Choice(NamedTuple):
     no: "Value"
 
 
-Value: TypeAlias = int | str | Word | Operation | Choice  # A string names a variable.
+class Call(NamedTuple):
+    """The result of another function, of one memory."""
+
+    function: str
+    memory: str
+
+
+Value: TypeAlias = int | str | Word | Operation | Choice | Call  # A string names a variable.
 
 
 @dataclass
@@ -110,6 +117,13 @@ def operation(symbol: str, left: Value, right: Value) -> Value:
         return right
     if symbol in ("*", "&") and 0 in (left, right):
         return 0
+    match symbol, left, right:
+        case (
+            "+",
+            Operation("*", Operation(">>", whole, 15), 32768 | -32768 as mantissa),
+            Operation(">>", Operation("*", Operation("&", again, 0x7FFF), same), 15),
+        ) if (whole, mantissa) == (again, same):  # The kernel's two half products, by 1 or -1
+            return whole if mantissa > 0 else Operation("-", 0, whole)
     return Operation(symbol, left, right)
 
 

@@ -10,23 +10,24 @@ from plantfit.tables.native import form
 from plantfit.tables.native.form import Assign, Goto, If, Label, Return, Statement, Value, Word
 
 NAME = "specialised"
+# Nothing may call a library, or keep a table of constants apart from the code.
+ATTRIBUTES = 'nounwind noimplicitfloat "no-builtins" "no-jump-tables"="true"'
 _ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "<<": "shl", ">>": "ashr"}
 _ARITHMETIC |= {"&": "and", "|": "or", "^": "xor"}
 _COMPARISONS = {"<": "slt", ">": "sgt", "==": "eq", "outside": "ugt"}
 
 
-def text(function: form.Function, linkage: str = "") -> str:
-    """A function called NAME. Its memories must not overlap."""
+def text(function: form.Function, name: str = NAME, inlined: bool = False) -> str:
+    """The function's memories must not overlap. One that is `inlined` leaves no code of its own."""
+    linkage, inlining = ("internal", "alwaysinline") if inlined else ("", "")
     parameters = [f"ptr noalias %{memory}" for memory in function.memories]
-    parameters += [f"i32 %{name}" for name in function.integers]
+    parameters += [f"i32 %{each}" for each in function.integers]
     writer = _Writer()
-    for name in function.integers:
-        writer.write([Assign(name, f"%{name}")])
+    writer.write([Assign(each, f"%{each}") for each in function.integers])
     writer.write(function.body)
     return "\n".join(
         [
-            f'define {linkage} i32 @{NAME}({", ".join(parameters)}) nounwind "no-builtins" '
-            '"no-jump-tables"="true" {',
+            f"define {linkage} i32 @{name}({', '.join(parameters)}) {inlining} {ATTRIBUTES} {{",
             *(f"%{name}.slot = alloca i32" for name in sorted(writer.variables)),
             *writer.lines,
             "unreachable\n}\n",
@@ -106,6 +107,8 @@ class _Writer:
             return str(value)
         if isinstance(value, str | Word):
             return self._result(f"load {_order(value)}i32, ptr {self._at(value)}")
+        if isinstance(value, form.Call):
+            return self._result(f"call i32 @{value.function}(ptr %{value.memory})")
         if isinstance(value, form.Choice):
             yes, no = self._value(value.yes), self._value(value.no)
             return self._result(f"select i1 {self._truth(value.test)}, i32 {yes}, i32 {no}")

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A function, and the `const` integers of its module."""
+    """A function, and the named integers of its module."""
 
     definition: ast.FunctionDef
     constants: dict[str, int]
@@ -16,15 +16,25 @@ class Source:
 
 @cache
 def functions(package: str, file: str) -> dict[str, Source]:
-    """A module's functions and methods, by name. The module is read, never run."""
+    """A module's functions, and its methods as "Class.name". It is read, never run."""
     module = ast.parse(files(package).joinpath(file).read_bytes())
     constants: dict[str, int] = {}
     for node in module.body:
         match node:
             case ast.Assign([ast.Name(name)], ast.Call(ast.Name("const"), [number])):
                 constants[name] = ast.literal_eval(number)
-    definitions = (node for node in ast.walk(module) if isinstance(node, ast.FunctionDef))
-    return {definition.name: Source(definition, constants) for definition in definitions}
+            case ast.Assign([ast.Name(name)], ast.Constant(int(plain))):
+                constants[name] = plain
+    scopes = [("", module.body)]
+    scopes += [
+        (f"{node.name}.", node.body) for node in module.body if isinstance(node, ast.ClassDef)
+    ]
+    return {
+        prefix + node.name: Source(node, constants)
+        for prefix, body in scopes
+        for node in body
+        if isinstance(node, ast.FunctionDef)
+    }
 
 
 def kernel() -> Source:

@@ -37,7 +37,8 @@ class _Path:
     tested: dict[Value, bool] = field(default_factory=dict)
 
     def branch(self, code: list[Statement], test: Value, outcome: bool) -> "_Path":
-        return _Path(code, dict(self.known), {**self.tested, test: outcome})
+        lasts = not any(isinstance(part, Word) for part in form.parts(test))
+        return _Path(code, dict(self.known), self.tested | ({test: outcome} if lasts else {}))
 
     @property
     def place(self) -> int | None:
@@ -50,7 +51,7 @@ def specialise(
     source: Source,
     memories: Mapping[str, Memory],
     arguments: Sequence[Pointer | int | str],
-    names: Mapping[str, Source | Pointer | int] | None = None,
+    names: Mapping[str, Source | Pointer | form.Call | int] | None = None,
 ) -> form.Function:
     """`source` called with `arguments`, of which the strings are left as parameters.
 
@@ -69,7 +70,7 @@ def specialise(
 
 class _Pass(NamedTuple):
     assumptions: Assumptions
-    names: Mapping[str, Source | Pointer | int]
+    names: Mapping[str, Source | Pointer | form.Call | int]
     numbers: Iterator[int]
     touched: set[Word]
 
@@ -85,12 +86,7 @@ class _Call:
 
     def inline(self, caller: _Path, arguments: Sequence[Any]) -> str:
         definition, path = self._source.definition, _Path(caller.code, {})
-        defaults = [ast.literal_eval(each) for each in definition.args.defaults]
-        given = [
-            *arguments,
-            *defaults[len(defaults) + len(arguments) - len(definition.args.args) :],
-        ]
-        for parameter, argument in zip(definition.args.args, given, strict=True):
+        for parameter, argument in zip(definition.args.args, arguments, strict=True):
             self._set(path, parameter.arg, argument)
         self._block([*definition.body, ast.Return(None)], [path], [])
         # Tables only jump forward, so in this order every way into a loop's head is known first.
@@ -155,7 +151,7 @@ class _Call:
                 return []
             case ast.Expr(ast.Call() as call):
                 self._value(call, path)
-            case ast.Expr(ast.Constant()):
+            case ast.Expr(ast.Constant()) | ast.Pass():
                 pass
             case _:
                 raise NotImplementedError(ast.unparse(node))
@@ -257,7 +253,8 @@ class _Call:
                 return address if isinstance(address, Pointer) else Pointer(form.BUS, address)
             case ast.Call(function, arguments):
                 callee = self._whole.names[ast.unparse(function)]
-                assert isinstance(callee, Source)
+                if not isinstance(callee, Source):
+                    return callee
                 given = [self._value(argument, path) for argument in arguments]
                 return _Call(self._whole, callee).inline(path, given)
         return self._whole.names[ast.unparse(node)]

@@ -39,7 +39,7 @@ class _Liveness:
                     live = self._at_label[number]
                 case Return(value):
                     live = _read([value])
-                case Assign(str(variable), _) if variable not in live:
+                case Assign(str(variable), value) if variable not in live or value == variable:
                     continue
                 case Assign(target, value):
                     address = target.beyond if isinstance(target, Word) else 0

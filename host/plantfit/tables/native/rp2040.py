@@ -1,0 +1,44 @@
+"""Source for the specialiser: what stands in for MicroPython round the tick on an RP2040.
+
+`S` names the words of the tick's state.
+"""
+
+from typing import Any
+
+_TIMER = 0x40054000
+_ALARM = 4  # Words from there
+_ARMED = 8
+_RAISED = 13
+_VECTOR_TABLE = 0xE000ED08
+_NMI_VECTOR = 2
+
+S: Any = None
+state: Any = None
+ptr32: Any = None
+tick: Any = None
+oversampled: Any = None
+
+
+def handler() -> None:
+    timer = ptr32(_TIMER)
+    timer[_RAISED] = 1
+    timer[_ALARM] = timer[_ALARM] + state[S.TIMER_US]
+    tick(1)
+
+
+def shut_down(fault: int) -> None:
+    """The output goes safe here and now. The main loop then finds the fault, and latches it."""
+    if state[S.SAFE + 2]:
+        ptr32(state[S.SAFE + 2])[0] = state[S.SAFE + 3]
+    ptr32(state[S.SAFE])[0] = state[S.SAFE + 1]
+    ptr32(_TIMER)[_ARMED] = 1
+    state[S.FAULT] = fault
+    state[S.RUNNING] = 0
+
+
+def read() -> Any:
+    return oversampled(0)
+
+
+def give_way() -> None:
+    ptr32(ptr32(_VECTOR_TABLE)[0])[_NMI_VECTOR] = state[S.HANDLER]
