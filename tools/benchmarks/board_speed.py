@@ -113,7 +113,8 @@ def held(rig: Pico, job: Callable[..., plantfit.Record], seconds: float) -> str:
 @cache
 def arm_model(period: float) -> Model:
     with plantfit.connect(plantfit.emulate("arm")) as board:
-        return plantfit.fit(plantfit.record(board, period=period))
+        model: Model = plantfit.fit(plantfit.record(board, period=period))
+    return model
 
 
 def predicted(board: Board, controller: plantfit.Controller, setpoint: float) -> str:
