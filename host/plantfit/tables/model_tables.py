@@ -1,5 +1,6 @@
 """Tables that simulate a model, checked against it."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from plantfit.blocks.floating import FloatRun
 from plantfit.blocks.model_program import model_program, port_names
 from plantfit.blocks.program import Program
 from plantfit.errors import TableError
+from plantfit.models.equilibria import resting_state
 from plantfit.models.linear import response_at
 from plantfit.models.model import Model, Region
 from plantfit.tables import model_run
@@ -69,8 +71,14 @@ def _run_error(model: Model, program: Program, table: Table) -> float:
     sources, results = port_names(len(model.inputs), len(model.outputs))
     errors, outputs = [], [] if model.output_ranges is None else model.output_ranges.T.tolist()
     length = _WINDOW + min(max(model.lags), 1000) // _WINDOWS
-    for window in range(_WINDOWS):
+    # An unstable model would leave its range, and magnify the least rounding: keep its runs short.
+    growth = np.log(np.abs(model.poles()).max(initial=1.0)) if model.linear else 0.0
+    diverges, rest = growth * length * _WINDOWS > 2, resting_state(model)
+    length = min(length, math.ceil(2 / growth)) if diverges else length
+    for window in range(_WINDOWS + diverges * max(model.lags) // length):
         for index in range(model.states):
+            if diverges:
+                fixed[f"x{index + 1}"] = rest[index]
             exact[f"x{index + 1}"] = fixed[f"x{index + 1}"]
         misses = []
         for tick in range(length):

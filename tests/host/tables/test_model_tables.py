@@ -32,6 +32,12 @@ def test_several_channels(bent):
     assert worst_share(model, u[200:], model.simulate(u)[200:205]) < 1e-4
 
 
+@pytest.mark.parametrize("lag", [0, 40])
+def test_an_unstable_model_compiles(lag):
+    model = plantfit.from_continuous([1], [1, 0.3, -4], 0.1, dead_time=lag / 10)
+    assert worst_share(model, np.sin(np.arange(20 + lag))) < 1e-3
+
+
 def test_32_states_of_8_by_8_fit_a_table():
     random = np.random.default_rng(0)
     A = random.normal(0, 0.01, (32, 32)) - 0.1 * np.eye(32)
