@@ -24,7 +24,7 @@ PUBLIC = [
     *("Channel", "Record", "read", "Model", "Region", "load", "from_continuous", "from_discrete"),
     "validate",
 ]
-KNOWN_CIRCLES = "plantfit.control.", "plantfit.tables."
+KNOWN_CIRCLES = "plantfit.control."
 
 
 @pytest.mark.parametrize("module", WITH_EXAMPLES)

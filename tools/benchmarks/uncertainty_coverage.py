@@ -5,6 +5,7 @@ from scipy import signal
 
 import plantfit
 from plantfit.arrays import Floats
+from plantfit.models.building import from_continuous
 from plantfit.models.model import Model
 
 PLANTS, SAMPLES = 30, 3000
@@ -16,7 +17,7 @@ def plant(random: np.random.Generator) -> Model:
     if random.random() < 0.5:
         rate = random.uniform(0.3, 1.5)
         denominator = np.polymul(denominator, [1, 0.1 * rate, rate**2])
-    return plantfit.from_continuous(denominator[-1:], denominator, 1, int(random.integers(5)))
+    return from_continuous(denominator[-1:], denominator, 1, int(random.integers(5)))
 
 
 def excitation(kind: str, random: np.random.Generator) -> Floats:

@@ -129,12 +129,16 @@ def _stable_reach(region: Region, largest: Floats) -> Floats | None:
 
 
 def _step_reach(region: Region) -> Floats:
-    """How far each input's unit step takes each state in 1,000 samples, or until it diverges."""
-    entries = by_channel(region.B)
+    """How far each input's unit step takes each state in 1,000 samples.
+
+    An unstable region gets only the time in which it grows ten times: no input could bring it back
+    from much further.
+    """
+    entries, radius = by_channel(region.B), np.abs(1 + np.linalg.eigvals(region.A)).max()
     state = reach = np.zeros(entries.shape)
-    for _ in range(1000):
+    for sample in range(1000):
         state = state + region.A @ state + entries
-        if np.abs(state).max() > 1e7 * np.abs(entries).max():
-            break
         reach = np.maximum(reach, np.abs(state))
+        if sample >= len(entries) and radius**sample > 10:
+            break
     return reach

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from plantfit.arrays import Floats
 from plantfit.blocks.floating import FloatRun
 from plantfit.blocks.model_program import model_program, port_names
 from plantfit.blocks.program import Program
@@ -14,7 +13,6 @@ from plantfit.errors import TableError
 from plantfit.models.equilibria import resting_state
 from plantfit.models.linear import response_at
 from plantfit.models.model import Model, Region
-from plantfit.tables import model_run
 from plantfit.tables.compiler import compile_program
 from plantfit.tables.scaling import rounded
 from plantfit.tables.table import Table
@@ -54,10 +52,6 @@ def compile_model(model: Model) -> Table:
         f"In fixed point the model is off by {error:.2%} of its output's range, and "
         f"{TOLERANCE:.1%} is allowed. Fit a lower order, or sample less often."
     )
-
-
-def simulate(table: Table, u: Any, y0: Any) -> Floats:
-    return model_run.simulate(table.start(), table.description, table.model, u, y0)
 
 
 def _run_error(model: Model, program: Program, table: Table) -> float:

@@ -115,9 +115,9 @@ class Table:
 
     def simulate(self, u: "ArrayLike", y0: "ArrayLike | None" = None) -> "Floats":
         """A model table's free run through the board's kernel, as `Model.simulate` gives it."""
-        from plantfit.tables.model_tables import simulate
+        from plantfit.tables.model_run import simulate
 
-        return simulate(self, u, y0)
+        return simulate(self.start(), self.description, self.model, u, y0)
 
 
 def load_table(path: PathLike) -> Table:

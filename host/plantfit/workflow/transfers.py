@@ -9,6 +9,7 @@ from plantfit.errors import BoardError, RigError
 from plantfit.records.record import Record
 from plantfit.tables.checked import Compilable, compile_table
 from plantfit.tables.linking import Plan, link
+from plantfit.tables.model_tables import require_one_loop
 from plantfit.tables.table import Table
 from plantfit.workflow.connecting import RigLike, Where, opened
 from plantfit.workflow.session import gathered, logging_info, record_info
@@ -28,6 +29,7 @@ def upload(
     With `standalone` it starts at every power-up, holding `setpoint`, and needs no host.
     """
     table = compile_table(source)
+    require_one_loop(table)
     if standalone and setpoint is None and table.kind == "controller":
         raise RigError("A standalone controller needs a setpoint to hold: give --setpoint.")
     with opened(board, rig) as reached:
