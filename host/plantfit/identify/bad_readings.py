@@ -32,6 +32,10 @@ def bursts(u: Floats, y: Floats) -> list[Stretch]:
     usual = max(np.quantile(np.abs(steps[thin]), 0.8), least_step(y))
     far = np.flatnonzero(np.abs(steps) > 15 * usual)
     found: list[Stretch] = []
+    # A first or last reading has one neighbour: it must also lie far from where the others head.
+    for end, (own, near, next_) in ((0, y[:3]), (len(y), y[:-4:-1])):
+        if abs(own - near) < 4 * abs(near - next_):
+            far = far[far != end]
     for start, stop in zip(far[:-1].tolist(), far[1:].tolist(), strict=True):
         returns = abs(steps[start] + steps[stop]) < 0.5 * abs(steps[start] - steps[stop])
         inside = stop - start == 1 or (start > 0 and stop < len(y))
@@ -51,7 +55,7 @@ def bursts(u: Floats, y: Floats) -> list[Stretch]:
     def is_bad(start: int, stop: int) -> bool:
         # A quick plant answers a pulse of the input with just such a burst.
         length, jump = stop - start, abs(steps[start]) / (high - low or usual)
-        if not 2 * low - high <= y[start] <= 2 * high - low:
+        if jump > 0.5 and not 2 * low - high <= y[start] <= 2 * high - low:
             alike = pulses[max(length - 1, 0) : length + 2].sum()
             return not 0.45 * pulses.sum() < alike <= 2 * len(found) + 2
         far_enough = jump > (0.1 if y[start] in repeated else 0.5)

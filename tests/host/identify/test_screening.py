@@ -82,6 +82,7 @@ def innocents(seed):
     yield "square wave", u, 255.0 * (late(u, 1) > 0)
     yield "noisy square wave", u, 178 * late(u, 1) + random.normal(0, 0.5, 2000)
     yield "three levels", u, np.round(y / 2)
+    yield "a start from cold", u * 0 + 1, 5 - 5 * 0.7 ** np.arange(2000) + y / 1000
     yield "one quick step", ramp > 0.002, late(ramp > 0.002, 1) * 9 + y / 100
 
 
