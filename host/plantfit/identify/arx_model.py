@@ -10,7 +10,7 @@ from plantfit.identify.arx import Solution, least_squares
 from plantfit.identify.diagnosis import POOR_FIT
 from plantfit.identify.feedback import refuse_without_excitation
 from plantfit.identify.holdout import HELD_OUT_SHARE, Score, score_of
-from plantfit.identify.linear.kernel import difference_run
+from plantfit.identify.methods.transfer.kernel import difference_run
 from plantfit.identify.sampling import period_findings
 from plantfit.models.building import from_discrete
 from plantfit.models.evidence import Evidence

@@ -7,12 +7,10 @@ import numpy as np
 
 from plantfit.arrays import Floats
 from plantfit.errors import FitError
-from plantfit.identify.arx import least_squares
 from plantfit.identify.holdout import longest_stretch
 from plantfit.identify.mislabelled import SWAPPED, swapped
 from plantfit.identify.statistics import covariances, lagged_columns, solved, whitener
 from plantfit.records.record import Record
-from plantfit.units import time_text
 
 _SAMPLES = 20_000
 _FEW_LEVELS = 4
@@ -45,18 +43,6 @@ def refuse_without_excitation(records: Sequence[Record]) -> None:
         )
 
 
-def reacts_at_once(records: Sequence[Record]) -> bool:
-    """Whether the input moves against the very output that was just read."""
-    u, y = longest_stretch(records, _SAMPLES)
-    if not has_many_levels(u) or is_one_tone(u):
-        return False
-    found = _dependence(u, y, 6)
-    if _plays_on_its_own(u, found):
-        return False
-    telling = found.given_past > (1.2 + 30 / len(u)) * found.given_present
-    return bool(found.slope < 0 and telling and found.given_past > 1e-9 * u.var())
-
-
 def answers_the_noise(u: Floats, residual: Floats) -> bool:
     """Whether the input reacts to what the model cannot explain, which an open loop cannot."""
     if len(u) < 100 or not u.std() or not residual.std() or is_one_tone(u):
@@ -75,20 +61,16 @@ def answers_the_noise(u: Floats, residual: Floats) -> bool:
     )
 
 
-def refuse_unstable(records: Sequence[Record]) -> None:
-    """Raise if a long difference equation, which feedback does not bias, has a growing mode."""
-    u, y = longest_stretch(records, _SAMPLES)
-    if len(u) < 200:
-        return
-    found = least_squares([Record(u, y, 1)], 10, 10, 1, True)[0]
-    pole = max(np.roots(found.a), key=abs)
-    slopes = pole ** np.arange(9, -1, -1) / np.polyval(np.polyder(found.a), pole)
-    if abs(pole) - 1 > 5 * np.linalg.norm(slopes @ found.spread[:10]) + 30 / len(u):
-        doubling = time_text(records[0].period * np.log(2) / np.log(abs(pole)))
-        raise FitError(
-            f"Without its controller this plant is unstable: an error doubles every {doubling}. "
-            "It has no free run to fit. Use --method arx, which fits the one-step error."
-        )
+def shares_its_noise(u: Floats, y: Floats) -> bool:
+    """Whether the sensor's noise could be a part, but not all, of what is new in the input.
+
+    A controller's answer to that noise cannot be told from a direct term that opposes the gain.
+    """
+    if not has_many_levels(u) or is_one_tone(u):
+        return False
+    found = _dependence(u, y, 6)
+    shared = 1 - found.given_present / (found.given_past or 1)
+    return not _plays_on_its_own(u, found) and 20 / len(u) < shared < 0.95
 
 
 def has_many_levels(u: Floats) -> bool:

@@ -10,14 +10,14 @@ import numpy as np
 
 from plantfit.errors import FitError
 from plantfit.identify.arx_model import fit_arx
-from plantfit.identify.diagnosis import integrates
 from plantfit.identify.feedback import refuse_without_excitation
-from plantfit.identify.linear.kernel import regressors
-from plantfit.identify.linear_model import choices_for, fit_linear
-from plantfit.identify.polytopic.balance import NO_MASS, SLIDING_DELAY, mass_in
-from plantfit.identify.screening import as_records, resolution, screened, span
+from plantfit.identify.methods.transfer.search import HIGHEST_ORDER
+from plantfit.identify.problem import MOST_REGIONS, MOST_STATES, Problem
+from plantfit.identify.screening import as_records, screened, span
+from plantfit.identify.search import best_model
+from plantfit.identify.sensitivity import run_segment
 from plantfit.identify.verdict import judged, with_ranges
-from plantfit.models.model import Model, require_siso
+from plantfit.models.model import Model
 from plantfit.records.record import Record
 from plantfit.units import seconds
 
@@ -65,15 +65,16 @@ def fit(
     if "tick_budget" in given:
         given["tick_budget"] = seconds(given["tick_budget"])
     checked = as_records(records)
-    require_siso(checked[0], "fit")
-    low, high = span([record.y for record in checked])
-    if low == high:
-        raise FitError(
-            f"The output is {low:g} in every sample. Check the sensor and the column, or raise "
-            "the amplitude."
-        )
+    for i, channel in enumerate(checked[0].outputs):
+        low, high = span([record.Y[:, i] for record in checked])
+        if low == high:
+            name = "" if checked[0].siso else f" {channel.name}"
+            raise FitError(
+                f"The output{name} is {low:g} in every sample. Check the sensor and the column, "
+                "or raise the amplitude."
+            )
     say = progress or (lambda _: None)
-    if progress and not any(Path(str(regressors.stats.cache_path)).glob("kernel.*.nbi")):
+    if progress and not any(Path(str(run_segment.stats.cache_path)).glob("sensitivity.*.nbi")):
         say("Compiling, once after installing: a few seconds")
     model = _METHODS[method](checked, say, **given)
     own = dict.fromkeys(finding for record in checked for finding in record.findings)
@@ -115,58 +116,46 @@ def _auto(
     for i, record in enumerate(records):
         records[i], repairs = screened(record, rest_input)
         notes += repairs
-    moving = [len(set(span([record.u]))) > 1 for record in records]
-    if not any(moving) and all(span([r.u])[0] == r.info["rest_input"] for r in records):
+    moving = [bool(np.any(np.nanmax(r.U, axis=0) > np.nanmin(r.U, axis=0))) for r in records]
+    if not any(moving) and all(
+        not r.siso or np.nanmax(r.u) == r.info["rest_input"] for r in records
+    ):
         raise FitError(
             "Too little excitation: the input never changes. Record a step or a PRBS or, if the "
             "input stepped just before the log, give its earlier value with --rest-input."
         )
-    if closed_loop is not False:
+    if closed_loop is not False and records[0].siso:
         refuse_without_excitation(records)
-    say("Choosing the order and the delay")
-    choices = choices_for(records, order, max_order, delay, integrator)
-    mass = NO_MASS if integrator is False else mass_in(records)
-    choices = replace(choices, coasts=mass.coasts or (choices.moves and not mass.slides))
-    sliding = mass.slides and max_regions != 1
-    if sliding:  # The linear model is then only a yardstick: keep it quick.
-        choices = replace(choices, orders=choices.orders[:3], delays=choices.delays[:SLIDING_DELAY])
-    linear, unclipped = fit_linear(records, choices, closed_loop)
-    linear = with_ranges(linear, records, rescale=True)
-    linear = replace(
-        linear, evidence=replace(linear.evidence, findings=(*notes, *linear.evidence.findings))
+    highest = order or max_order or MOST_STATES
+    if not 1 <= highest <= MOST_STATES or order == 0 or (delay or 0) < 0:
+        raise FitError(f"Give an order from 1 to {MOST_STATES} and a delay from 0.")
+    if delay and delay > max(map(len, records)) - 10:
+        raise FitError(f"A delay of {delay} samples leaves nothing to fit. Record for longer.")
+    max_regions = MOST_REGIONS if max_regions is None else max_regions
+    if max_regions < 1 or (tick_budget is not None and not tick_budget > 0):
+        raise FitError("The number of regions and the tick budget must be above zero.")
+    if integrator and not (records[0].siso and (order or 1) <= HIGHEST_ORDER):
+        raise FitError(
+            f"An exact integrator needs one input, one output and at most {HIGHEST_ORDER} poles. "
+            "Leave that option out: the fit then puts a pole as near to 1 as the data do."
+        )
+    stated = [record.info["closed_loop"] for record in records if "closed_loop" in record.info]
+    # A board reads before it writes, and a lone step cannot tell a direct term from the offset.
+    earliest = int(bool(stated or closed_loop or not all(moving)))
+    problem = Problem(
+        records,
+        range(order or 1, highest + 1),
+        range(earliest, max(map(len, records))) if delay is None else range(delay, delay + 1),
+        integrator,
+        any(stated) if stated and closed_loop is None else closed_loop,
+        max_regions,
+        tick_budget,
+        say,
     )
-    model = judged(linear, unclipped)
-    found = [*model.evidence.findings, *(f for record in records for f in record.findings)]
-    codes = {finding.code for finding in found}
-    if max_regions == 1 or not any(moving) or not (sliding or _may_be_nonlinear(model, codes)):
-        return model
-    from plantfit.identify.polytopic.growth import grow
-
-    # A limit that leaves a linear plant behind is the sensor's, and no part of the model.
-    used = records if codes & {"nonlinear", "correlated-residuals"} else unclipped
-    grown = grow(
-        used,
-        linear,
-        max_regions=max_regions,
-        tick_budget=tick_budget,
-        mass=mass,
-        progress=say,
-    )
-    if grown is linear:
-        return model
-    return judged(replace(grown, resolution=max(map(resolution, records))), used)
-
-
-def _may_be_nonlinear(linear: Model, codes: set[str]) -> bool:
-    """Regions can imitate drift, jitter and fed-back noise, so those need a sign of a real bend."""
-    evidence = linear.evidence
-    if evidence.details["exact"] or "lost-sign" in codes:
-        return False
-    if "nonlinear" in codes or integrates(linear):
-        return True
-    # A mode that outlasts the record adds a dead zone's errors up to what looks like drift.
-    otherwise_good = (evidence.short_term_fit_percent or 0) > 85 and "short" not in codes
-    return not (evidence.closed_loop or (otherwise_good and codes & {"drift", "jitter"}))
+    model, used = best_model(problem)
+    findings = (*notes, *model.evidence.findings)
+    model = replace(model, evidence=replace(model.evidence, findings=findings))
+    return judged(model, used)
 
 
 def _segregating(estimator: str) -> Callable[..., Model]:

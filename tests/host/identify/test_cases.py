@@ -147,8 +147,9 @@ def test_feedback_with_dither(pole):
 
 def test_a_plant_that_only_feedback_holds():
     record = in_a_loop(binary(2000, 10), noise(2000, 0.02), gain=0.6, pole=1.05)
-    with pytest.raises(FitError, match=r"unstable.*arx"):
-        plantfit.fit(record)
+    model = plantfit.fit(record)
+    assert model.poles() == pytest.approx([1.05], abs=0.001)
+    assert model.evidence.horizon and model.evidence.fit_percent > 90 and not model.evidence.poor
     assert plantfit.fit(record, "arx", na=1, nb=1).poles() == pytest.approx([1.05], abs=0.002)
 
 

@@ -44,7 +44,7 @@ def test_fit_validate_simulate(tmp_path):
         ("fit none.csv", "Cannot open none.csv"),
         ("fit one.csv --period 1 -o one.csv", "being read"),
         ("fit one.csv --period 1 --na 3", "belongs to arx"),
-        ("fit one.csv --period 1 --order 30", "order from 1"),
+        ("fit one.csv --period 1 --order 33", "order from 1"),
         ("fit one.csv --period 1 --method arx --na 200 --nb 200", "equations"),
         ("validate one.csv one.csv", "one.csv"),
     ],

@@ -9,11 +9,15 @@ from scipy import signal
 
 import plantfit
 from plantfit.blocks.cost import model_seconds
-from plantfit.identify.polytopic.balance import NO_MASS, mass_in, plain_forces
-from plantfit.identify.polytopic.segments import cut, unbroken, units_of
+from plantfit.identify.methods.polytopic.balance import NO_MASS, mass_in, plain_forces
+from plantfit.identify.problem import Problem
 from plantfit.models.equilibria import linearise
 from plantfit.models.tree import splits
 from plantfit.records.record import Record
+
+
+def posed(record):
+    return Problem([record], range(1, 9), range(100))
 
 
 def slide(seed, wander):
@@ -43,9 +47,9 @@ def test_a_wandering_load_stays_out_of_the_model(seed):
 
 def test_a_slide_is_seen_only_in_a_log_with_enough_outputs():
     record = slide(0, 0.02)
-    assert mass_in([record]).slides
+    assert mass_in(posed(record)).slides
     sparse = replace(record, y=np.where(np.arange(8000) % 200, np.nan, record.y))
-    assert not mass_in([sparse]).slides
+    assert not mass_in(posed(sparse)).slides
 
 
 def motor(seed, wander, lag=30, dead=0.3, dry=0.2, lopsided=0.1, drag=0.2, delay=2):
@@ -83,16 +87,14 @@ def test_the_balance_recovers_any_motor(seed):
     dead, dry = random.uniform(0.2, 0.5) * (seed % 2), random.uniform(0.1, 0.3)
     lopsided, drag = random.uniform(-0.2, 0.2), random.uniform(0, 0.3)
     record = motor(seed, 0.002, lag, dead, dry, lopsided, drag, delay)
-    spans = unbroken([record], 0)
-    units = units_of(spans)
-    found = plain_forces(cut(spans, 2000, units), 0)
-    gain = found.gain / units.u_spread
+    units, found = posed(record).units, plain_forces(posed(record).cut(2000), 0)
+    gain = found.gain / units.u_spread[0]
     assert found.lag == delay
-    assert gain * units.y_spread == pytest.approx(1 / lag, rel=0.03)
-    assert found.dead * units.u_spread == pytest.approx(dead, abs=0.02)
+    assert gain * units.y_spread[0] == pytest.approx(1 / lag, rel=0.03)
+    assert found.dead * units.u_spread[0] == pytest.approx(dead, abs=0.02)
     assert -found.dry / gain == pytest.approx(dry, abs=0.03)
     assert -found.lopsided * lag == pytest.approx(lopsided, abs=0.03)
-    assert -found.bend / units.y_spread * lag == pytest.approx(drag, abs=0.06)
+    assert -found.bend / units.y_spread[0] * lag == pytest.approx(drag, abs=0.06)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -149,7 +151,7 @@ def test_a_short_log_of_a_slow_heater_is_not_taken_for_a_mass(seed):
     random = np.random.default_rng(seed)
     u = np.repeat(random.uniform(0, 1, 30), 60)
     y = signal.lfilter([0, 1 / 600 / 40], np.poly([1 - 1 / 600, 1 - 1 / 40]), u**2 - 1 / 3)
-    assert mass_in([Record(u, y + random.normal(0, y.std() / 200, len(y)), 1.0)]) == NO_MASS
+    assert mass_in(posed(Record(u, y + random.normal(0, y.std() / 200, len(y)), 1.0))) == NO_MASS
 
 
 def test_the_kernel_runs_a_loaded_motors_model():

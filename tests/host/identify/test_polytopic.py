@@ -10,8 +10,8 @@ from arm_data import PERIOD, counted, exact, free_run_error
 from plantfit.blocks.cost import model_seconds
 from plantfit.emulator.plant import Plant
 from plantfit.emulator.plants import arm, geared_motor
-from plantfit.identify.polytopic.balance import NO_MASS, mass_in
-from plantfit.identify.polytopic.growth import grow
+from plantfit.identify.methods.polytopic.balance import NO_MASS, mass_in
+from plantfit.identify.problem import Problem
 from plantfit.models.equilibria import linearise
 from plantfit.models.tree import splits
 from plantfit.records.record import Record
@@ -53,7 +53,7 @@ def experiment(plant, seed, noise=0.0, size=1.0):
 def fitted(name):
     record = counted(exact()) if name == "arm" else experiment(PLANTS[name], 1, noise=0.005)
     linear = plantfit.fit(record, "linear")
-    return record, linear, grow([record], linear)
+    return record, linear, plantfit.fit(record)
 
 
 @pytest.mark.parametrize("name", PLANTS)
@@ -92,8 +92,7 @@ def test_a_linear_plant_stays_linear(seed, drift):
     record = experiment(resonance, seed, noise=0.05)
     wander = signal.lfilter([drift], [1, -0.995], np.random.default_rng(99).normal(size=3000))
     record = replace(record, y=record.y + wander)
-    linear = plantfit.fit(record, "linear", max_order=3)
-    assert grow([record], linear) is linear
+    assert plantfit.fit(record).linear
 
 
 def test_the_arm_beats_the_linear_model_and_the_papers():
@@ -159,17 +158,19 @@ def test_a_dead_zone_and_friction_are_told_apart():
 def test_a_position_that_is_read_every_third_sample():
     record = counted(exact())
     sparse = replace(record, y=np.where(np.arange(len(record)) % 3, np.nan, record.y))
-    model = grow([sparse], fitted("arm")[1])
+    model = plantfit.fit(sparse)
     assert free_run_error(model, exact(seed=2)) < 0.02
 
 
 def test_other_plants_are_not_taken_for_a_mass():
-    assert {mass_in([experiment(plant, 1, noise=0.005)]) for plant in PLANTS.values()} == {NO_MASS}
+    for plant in PLANTS.values():
+        record = experiment(plant, 1, noise=0.005)
+        assert mass_in(Problem([record], range(1, 9), range(9))) == NO_MASS
 
 
-def test_a_direct_term_is_found_that_the_linear_model_lacks():
+def test_a_direct_term_is_found_beside_a_dead_zone():
     record = experiment(lambda u: PLANTS["dead zone"](u) + 0.02 * u, 1, noise=0.002)
-    model = grow([record], plantfit.fit(record, "linear", delay=1, order=2))
+    model = plantfit.fit(record)
     assert pytest.approx(0.02, rel=0.1) == model.D
 
 
@@ -190,14 +191,13 @@ def test_a_linear_plant_with_an_integrator_and_a_zero_stays_linear():
         return signal.lfilter([0, -0.02, 0.021], np.poly([1, 0.95, 0.9]), u)
 
     record = experiment(plant, 1, noise=0.001)
-    linear = plantfit.fit(record, "linear")
-    assert grow([record], linear) is linear
+    assert plantfit.fit(record).linear
 
 
 def test_it_is_deterministic_and_shows_progress():
-    record, linear, model = fitted("dead zone")
+    record, _, model = fitted("dead zone")
     said = []
-    again = grow([record], linear, progress=said.append)
+    again = plantfit.fit(record, progress=said.append)
     assert np.array_equal(again.simulate(record.u), model.simulate(record.u))
     assert any("held-out error" in line for line in said)
 
@@ -205,25 +205,25 @@ def test_it_is_deterministic_and_shows_progress():
 @pytest.mark.parametrize("name", ["arm", "duffing"])
 @pytest.mark.parametrize("most", [3, 6])
 def test_max_regions_bounds_the_size(name, most):
-    record, linear, _ = fitted(name)
-    assert 1 < len(grow([record], linear, max_regions=most).regions) <= most
+    record = fitted(name)[0]
+    assert 1 < len(plantfit.fit(record, max_regions=most).regions) <= most
 
 
 def test_a_tick_budget_bounds_the_time():
-    record, linear, model = fitted("duffing")
+    record, _, model = fitted("duffing")
     budget = 0.85 * model_seconds(model)
-    smaller = grow([record], linear, tick_budget=budget)
-    assert smaller is not linear and model_seconds(smaller) <= budget
-    assert grow([record], linear, tick_budget=1e-7) is linear
+    smaller = plantfit.fit(record, tick_budget=budget)
+    assert not smaller.linear and model_seconds(smaller) <= budget
+    assert plantfit.fit(record, tick_budget=1e-7).linear
 
 
 def test_several_records_with_gaps():
-    plant, linear = PLANTS["dead zone"], fitted("dead zone")[1]
+    plant = PLANTS["dead zone"]
     one, other = experiment(plant, 3, noise=0.005), experiment(plant, 4, noise=0.005)
     index = np.arange(len(one))
     one = replace(one, u=np.where(index % 700 < 5, np.nan, one.u))
     other = replace(other, y=np.where(index % 300 < 60, np.nan, other.y))
-    assert free_run_error(grow([one, other], linear), experiment(plant, 2)) < 0.003
+    assert free_run_error(plantfit.fit([one, other]), experiment(plant, 2)) < 0.003
 
 
 def test_the_kernel_runs_a_grown_model():

@@ -1,0 +1,1 @@
+"""The generators: each proposes candidate models of one kind."""

@@ -1,0 +1,168 @@
+"""Greedy growth of a structure, judged on outputs that it is not fitted to."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from plantfit.identify.coordinates import anchored, whitened
+from plantfit.identify.criterion import Fit
+from plantfit.identify.methods.polytopic import proposals
+from plantfit.identify.methods.polytopic.pruning import with_plainer_curves, without_terms
+from plantfit.identify.methods.polytopic.reversals import with_sharp_friction
+from plantfit.identify.methods.polytopic.rigid_body import aligned
+from plantfit.identify.methods.polytopic.smoothing import with_smooth_curve
+from plantfit.identify.optimiser import refined, settled
+from plantfit.identify.problem import Problem
+from plantfit.identify.selection import EXACT, ONLY_NOISE, cost, parameter_price
+from plantfit.identify.surrogates import is_tame
+
+_ROUNDS = 20
+_PATIENCE = 2
+# Shares of the loss: what a step must gain, and what makes it not worth looking for a better one.
+_WORTHWHILE = 0.03
+_AMPLE = 0.3
+_FADED = 0.01
+_SMOOTHNESS_BONUS = 0.15
+
+
+@dataclass(frozen=True)
+class Growth:
+    problem: Problem
+    near: Fit | None = None  # A linear fit, if every trial must be tame beside it.
+
+    def grown(self, *starts: Fit) -> Fit:
+        """The best structure on a path of growth, from the start whose first step does best.
+
+        A path that leads only to wild models is taken again, through tame ones alone.
+        """
+        steps = [(start, self._larger(start)) for start in starts]
+        price = parameter_price(starts[0])
+        linear, larger = min(steps, key=lambda step: cost(step[1] or step[0], price))
+        best, least, misses, gained = linear, linear.held_out, 0, False
+        for _ in range(_ROUNDS):
+            if larger is None:
+                break
+            fit, unseen = larger, larger.held_out
+            gained |= unseen < (1 - _AMPLE) * least
+            if unseen < (1 - _WORTHWHILE) * least and is_tame(fit, linear, best):
+                sharp = with_sharp_friction(fit)
+                if sharp and self.problem.has_room_for(sharp):
+                    fit = refined(sharp, 15)
+                best, least, misses = fit, fit.held_out, 0
+                error = math.sqrt(least) * fit.data.units.y_spread[0]
+                self.problem.progress(
+                    f"{fit.structure.regions} regions, held-out error {error:.3g}"
+                )
+            elif (misses := misses + 1) == _PATIENCE:
+                break
+            larger = self._larger(fit)
+        if best is linear and gained and self.near is None:
+            return replace(self, near=linear).grown(linear)
+        return self._smoothed(best)
+
+    def _smoothed(self, fit: Fit) -> Fit:
+        for index in range(len(fit.structure.terms)):
+            smooth = with_smooth_curve(fit, fit.structure.terms[index], self.problem.max_regions)
+            trials = [settled(trial, 12) for trial in smooth if self.problem.has_room_for(trial)]
+            # The stiffest curve that does about as well is the surest beyond the data.
+            least = min(map(_risk, [*trials, fit]))
+            fit = next((t for t in trials if _risk(t) < least + _SMOOTHNESS_BONUS), fit)
+        return fit
+
+    def _larger(self, fit: Fit) -> Fit | None:
+        if not EXACT < fit.loss < math.inf:
+            return None
+        fit = anchored(whitened(fit))
+        trials = self._tried(fit, _best(proposals.finer_curves(fit, self.problem.max_regions), 1))
+        if fit.structure.mechanical or not any(t.loss < (1 - _AMPLE) * fit.loss for t in trials):
+            trials += self._tried(fit, self._other_structures(fit))
+
+        # On a mechanical plant, only the best trial shows whether there is a load.
+        closest = min([fit, *trials], key=lambda trial: trial.loss)
+        price = parameter_price(closest if fit.structure.mechanical else fit)
+        # A state added first would mimic the nonlinearity, and never be taken back.
+        if any(trial.structure.terms and trial.loss < fit.loss / 2 for trial in trials):
+            trials = [trial for trial in trials if trial.structure.terms]
+
+        def appeal(trial: Fit) -> float:
+            # A gate can mimic part of a curve, but cannot be refined as the curve can.
+            new_gate = _gates(trial) > _gates(fit)
+            return cost(fit, price) - cost(trial, price) - 0.15 * new_gate
+
+        winners = (aligned(refined(t, 30)) for t in sorted(trials, key=appeal, reverse=True))
+        if (winner := next(filter(self._allowed, winners), None)) is None:
+            return None
+        # A first term need only be a start: whether it beats a linear model is settled later.
+        promising = not fit.structure.terms and winner.loss < (1 - _AMPLE / 2) * fit.loss
+        return _pruned(winner) if promising or appeal(winner) > _WORTHWHILE else None
+
+    def _other_structures(self, fit: Fit) -> list[Fit]:
+        # A new state or lag is far from its best, so its predicted gain says little.
+        least = -math.inf if fit.independent_share < ONLY_NOISE else _WORTHWHILE
+        count = 2 if fit.structure.terms else 4
+        found = _best(proposals.new_terms(fit, self.problem.max_regions, count), count)
+        if fit.structure.terms or fit.structure.mechanical:
+            found += _best(proposals.new_states(fit), 1, least)
+        if fit.structure.terms and not fit.structure.mechanical:
+            direct = self.problem.delays[0] == 0 and fit.structure.gain is None
+            found += _best(proposals.other_timings(fit, self.problem.lags, direct), 1, least)
+        rubbing = list(proposals.friction(fit, self.problem.max_regions))
+        # A dead zone and friction each mimic the other, so they are tried together too.
+        for base in [fit, *([] if fit.structure.terms else rubbing[-1:])]:
+            found += proposals.dead_zones(base, self.problem.max_regions)
+        return [*found, *rubbing]
+
+    def _tried(self, fit: Fit, candidates: list[Fit]) -> list[Fit]:
+        trials = [refined(candidate, 8, 0.01) for candidate in candidates]
+        # A new curve's first few knots do not show what it is worth, so the best two get more.
+        new = [t for t in trials if len(t.structure.terms) > len(fit.structure.terms)]
+        new = [
+            t for t in new if t.loss < (1 - _AMPLE) * fit.loss and not t.structure.terms[-1].gate
+        ]
+        for trial in [] if fit.structure.mechanical else sorted(new, key=lambda t: t.loss)[:2]:
+            finer = _best(proposals.finer_curves(anchored(trial), self.problem.max_regions), 1)
+            trials += [refined(other, 5, 0.01) for other in finer]
+        return [
+            trial for trial in trials if trial.loss < fit.loss and self.problem.has_room_for(trial)
+        ]
+
+    def _allowed(self, fit: Fit) -> bool:
+        tame = self.near is None or is_tame(fit, self.near, self.near)
+        return tame and not _hides_a_load(fit)
+
+
+def _best(found: Iterable[proposals.Proposal], count: int, least: float = _WORTHWHILE) -> list[Fit]:
+    ranked = sorted((p for p in found if p[0] > least), key=lambda p: -p[0])
+    return [fit for _, fit in ranked[:count]]
+
+
+def _pruned(fit: Fit) -> Fit:
+    price = parameter_price(fit)
+    for simpler, steps, tries in ((without_terms, 8, 1), (with_plainer_curves, 3, 2)):
+        while True:
+            nearest = sorted(simpler(fit), key=lambda trial: trial.loss)[:tries]
+            trials = (refined(trial, steps, 0.02) for trial in nearest)
+            kept = next((t for t in trials if cost(t, price) < cost(fit, price)), None)
+            if kept is None:
+                break
+            fit = kept
+    return fit
+
+
+def _risk(fit: Fit) -> float:
+    return cost(fit, 0.0) + math.log(fit.held_out + EXACT) + 0.06 * math.log2(fit.structure.regions)
+
+
+def _hides_a_load(fit: Fit) -> bool:
+    """An actuator's state that outlasts a segment is only a force that each sets for itself."""
+    n = fit.structure.states
+    if not fit.structure.mechanical or n == 2:
+        return False
+    radius = np.abs(1 + np.linalg.eigvals(fit.structure.linear[2:n, 2:n])).max()
+    return bool(radius ** max(span.samples for span in fit.data.spans) > _FADED)
+
+
+def _gates(fit: Fit) -> int:
+    return sum(term.gate for term in fit.structure.terms)

@@ -1,0 +1,232 @@
+"""The one rule that chooses among candidates.
+
+A candidate's cost is the log of its squared k-step prediction error, averaged over horizons from
+one sample to the free run, plus a price for its size. Curves that follow a drift gain only at the
+long horizons, and states that follow noise only at the short ones; what is true of the plant gains
+at all. A horizon counts for less where it leaves few independent errors.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import schur, solve_discrete_lyapunov
+
+from plantfit.arrays import Floats
+from plantfit.identify.criterion import Fit
+from plantfit.identify.optimiser import moved_to
+from plantfit.identify.problem import LONGEST_SEGMENT, Candidate, Problem
+from plantfit.identify.segments import TRAINING, VALIDATION, Segments, input_moves
+from plantfit.identify.statistics import correlation_time, solved, whitener
+from plantfit.identify.structure import Structure
+
+ONLY_NOISE = 0.5  # The independent share of errors that are mostly white.
+EXACT = 1e-12  # A share of the outputs' variance that is only rounding.
+
+_HORIZONS = (8, 64, 512)
+_COMPARED = 40_000
+_STATE_PRICE = 8  # In parameters, beyond its own: a state makes room for many false minima.
+_LEVERAGE = 15  # How many times its gain one step ahead a better model may gain in a free run.
+_UNSEEN_FEEDBACK = 1.0  # Losing this much one step ahead shows feedback that no test found.
+_NUDGE = 1e-5
+_TELLING = 30  # With this many independent errors, a horizon has half its weight.
+# What each kind must gain over a transfer function, whose form is the surest beyond the data.
+_PRIORS = {"transfer": 0.0, "state-space": 0.1, "mechanical": 0.0, "forces": -0.5, "general": 0.1}
+_UNSTABLE_PRIOR = 0.05
+# A mode that the data do not show settling may only follow a drift, and ruins a long run.
+_SLOW_MODE_PRIOR, _INTEGRATOR_PRIOR = 1.5, 0.5
+
+
+def parameter_price(fit: Fit) -> float:
+    """The share of the loss that a parameter must remove: more, the fewer independent errors."""
+    share = fit.independent_share
+    if fit.structure.mechanical and share < ONLY_NOISE:  # A load spoils a segment whole.
+        return min(3 / len(fit.data), 0.1)
+    outputs = len(fit.structure.reading)
+    return min(max(6 / (share * fit.data.samples), 0.002 / outputs**2), 0.03 / outputs)
+
+
+def cost(fit: Fit, price: float) -> float:
+    """For the steps within one search: the log of the loss, plus the price of the fit's size."""
+    structure, n = fit.structure, fit.structure.states
+    regions = (0.04 if structure.gain is None else 0.01) / len(structure.reading)
+    size = price * structure.freedom + regions * math.log2(structure.regions)
+    if structure.mechanical:  # Each further state or term burdens the controller built on it.
+        size += 0.4 * (n + max(len(structure.terms), 1) - 3)
+    elif len(structure.reading) == 1:
+        size += price * _STATE_PRICE * n
+    return math.log(fit.loss + EXACT / 10) + size
+
+
+class Errors:
+    """A candidate's errors at each horizon: one step, `_HORIZONS`, and the free run.
+
+    The one-step error is what an autoregression leaves. The k-step error takes the present error
+    to persist. An unstable candidate has no free run. If it is linear, the least gain that holds it
+    leaves errors of the same spectrum; if not, it has only the one-step error.
+    """
+
+    def __init__(self, candidate: Candidate, data: Segments) -> None:
+        self.candidate, self.data = candidate, data
+        structure = candidate.fit.structure
+        self.unstable = structure.gain is not None
+        if self.unstable and not structure.terms:
+            structure = replace(structure, gain=_least_gain(structure))
+        self.fit = moved_to(candidate.fit.with_structure(structure), data)
+
+    @cached_property
+    def by_horizon(self) -> list[Floats]:
+        runs = _without_drift(self.fit)
+        longest = max(runs, key=len)
+        filters = [whitener(column[np.isfinite(column)]) for column in longest.T]
+
+        def innovations(run: Floats) -> Floats:
+            padded = np.pad(run, ((max(map(len, filters)), 0), (0, 0)), mode="edge")
+            each = [np.convolve(c, f, "valid") for c, f in zip(padded.T, filters, strict=True)]
+            found = np.column_stack([column[-len(run) :] for column in each])
+            found[: min(len(padded) - len(run), len(run) // 10)] = np.nan
+            return found
+
+        found = [np.concatenate([innovations(run) for run in runs])]
+        if self.unstable and self.fit.structure.terms:
+            return found
+        for k in (k for k in _HORIZONS if 8 * k < len(longest)):
+            earlier = (run[np.maximum(np.arange(len(run)) - k, 0)] for run in runs)
+            found.append(np.concatenate(runs) - np.concatenate(list(earlier)))
+        return [*found, np.concatenate(runs)]
+
+    @cached_property
+    def logs(self) -> Floats:
+        """For each horizon, the mean log squared error over the outputs and the two parts."""
+        if not self.fit.loss < math.inf:
+            return np.full(len(_HORIZONS) + 2, math.inf)
+        parts = [
+            np.concatenate([s.within(p) for s in self.data.spans]) for p in (TRAINING, VALIDATION)
+        ]
+        squares = [[_mean_squares(errors[part]) for part in parts] for errors in self.by_horizon]
+        return np.asarray(np.log(np.array(squares) + EXACT).mean(axis=(1, 2)))
+
+    @cached_property
+    def independent(self) -> Floats:
+        """For each horizon, how many independent errors there are."""
+        known = [errors.T[np.isfinite(errors.T)] for errors in self.by_horizon]
+        return np.array([len(e) / correlation_time(e) if len(e) > 8 else 1.0 for e in known])
+
+
+class Selection:
+    """The candidates so far that can run the data, with the best first."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self.entries: list[Errors] = []
+        self.gain = 0.0  # How far the cost of the best lies below that of the best linear one.
+
+    @property
+    def best(self) -> Candidate:
+        return self.entries[0].candidate
+
+    @property
+    def exact(self) -> bool:
+        return bool(self.entries) and self.entries[0].fit.loss < EXACT
+
+    @property
+    def only_noise(self) -> bool:
+        return self.entries[0].fit.independent_share > ONLY_NOISE
+
+    def keep_best(self) -> None:
+        del self.entries[1:]
+
+    def add(self, candidates: Sequence[Candidate]) -> None:
+        if not candidates:
+            return
+        if self.entries:
+            data = self.entries[0].data
+        else:
+            skip = max(candidates[0].fit.structure.lags)
+            data = self._problem.training(LONGEST_SEGMENT / 3, skip, _COMPARED)
+        new = [e for each in candidates if (e := Errors(each, data)).fit.loss < math.inf]
+        found = [*self.entries, *new]
+        costs = dict(zip(found, _costs(found, bool(self._problem.closed_loop)), strict=True))
+        self.entries = sorted(found, key=costs.__getitem__)
+        linear = [costs[each] for each in found if not each.fit.structure.terms]
+        self.gain = min(linear) - min(costs.values()) if linear else 0.0
+
+
+def _costs(found: Sequence[Errors], closed_loop: bool) -> list[float]:
+    if len(found) < 2:
+        return [0.0] * len(found)
+    horizons = min(len(each.by_horizon) for each in found)
+    plain = [each for each in found if not each.fit.structure.terms]
+    closest, linear = (
+        min(among, key=lambda each: each.logs[:horizons].sum()) for among in (found, plain or found)
+    )
+    # A candidate that has absorbed a disturbance leaves white errors, which overstate the evidence.
+    counts = np.sqrt(
+        closest.independent[:horizons]
+        * np.min([each.independent[:horizons] for each in plain or found], axis=0)
+    )
+    weights = counts / (counts + _TELLING)
+    weights /= weights.sum()
+    prices = np.minimum(np.log(counts + 1) / counts, 0.03)
+    price = float(weights @ prices)
+
+    def total(errors: Errors) -> float:
+        structure, logs = errors.candidate.fit.structure, errors.logs[:horizons]
+        if structure.terms and not structure.mechanical:
+            # Only the one-step error is free of the bias that fed-back noise gives.
+            further = structure.freedom - linear.candidate.fit.structure.freedom
+            proven = linear.logs[0] - logs[0] - prices[0] * max(further, 0)
+            proven += 0.0 if closed_loop else _UNSEEN_FEEDBACK
+            logs = np.maximum(logs, linear.logs[:horizons] - _LEVERAGE * proven)
+        prior = _PRIORS[errors.candidate.kind] + 0.02 * math.log2(structure.regions)
+        if horizons > 1:
+            exact = errors.candidate.integrators
+            prior += _INTEGRATOR_PRIOR * exact + _SLOW_MODE_PRIOR * (errors.fit.slow_modes - exact)
+            prior += _UNSTABLE_PRIOR * errors.unstable
+        else:
+            prior /= _LEVERAGE
+        return float(weights @ logs) + price * structure.freedom + prior / len(structure.reading)
+
+    return [total(each) for each in found]
+
+
+def _without_drift(fit: Fit) -> list[Floats]:
+    """Each segment's errors less a polynomial in time, as far as its input moves often enough.
+
+    Every candidate is let off a drift, so none gains by a slow mode that follows it.
+    """
+    spans, runs = fit.data.spans, fit.outputs()
+    found = [y - run for y, run in zip(fit.data.measured, runs, strict=True)]
+    degrees = [min(input_moves([span._replace(known=span.first)]) // 3, 3) for span in spans]
+    if not any(degrees) or len(fit.structure.reading) > 1:
+        return found
+    # The initial state was fitted to the drift too, so it is corrected along with it.
+    nudges = _NUDGE * np.eye(fit.structure.states)
+    nudged = [replace(fit, starts=fit.starts + nudge).outputs() for nudge in nudges]
+    for i, errors in enumerate(found):
+        known = np.isfinite(errors[:, 0]) & fit.data.counted[i]
+        if degrees[i] and known.sum() > _TELLING:
+            powers = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(errors)), degrees[i])
+            basis = np.hstack([powers, *(other[i] - runs[i] for other in nudged)])
+            used = basis[known]
+            found[i] = errors - basis @ solved(used.T @ used, used.T @ errors[known], 1e-9)
+    return found
+
+
+def _least_gain(structure: Structure) -> Floats:
+    """The gain that mirrors the growing poles into the unit circle, and moves no other."""
+    n = structure.states
+    step = np.eye(n) + structure.linear[:n, :n]
+    form, basis, count = schur(step, sort=lambda re, im: math.hypot(re, im) > 1 + 1e-7)
+    A, C = form[:count, :count], structure.reading[:, :n] @ basis[:, :count]
+    back = np.linalg.inv(A)
+    covariance = np.linalg.pinv(solve_discrete_lyapunov(back.T, back.T @ C.T @ C @ back))
+    inverse = np.linalg.inv(C @ covariance @ C.T + np.eye(len(C)))
+    return np.asarray(basis[:, :count] @ A @ covariance @ C.T @ inverse)
+
+
+def _mean_squares(errors: Floats) -> Floats:
+    known = np.isfinite(errors)
+    return np.asarray(np.sum(np.where(known, errors, 0) ** 2, axis=0) / np.maximum(known.sum(0), 1))
