@@ -87,7 +87,7 @@ def judge(run: Record) -> Verdict:
     >>> plantfit.judge(plantfit.Record([0, 1], [0, 0], 0.1)).level  # No evidence is never good.
     'check'
     """
-    loops = [_of_loop(loop) for loop in _loops(run)]
+    loops = [_of_loop(loop) for loop in loops_of(run)]
     whole = loops[0] if len(loops) == 1 else _together(loops)
     stream = stream_findings(run)
     level = worst([whole.level, "bad" if run.info.get("fault") else "check" if stream else "good"])
@@ -99,7 +99,7 @@ def judge(run: Record) -> Verdict:
     return replace(whole, level=level, verdict=said, findings=(*stream, *own), passed=passed)
 
 
-def _loops(run: Record) -> Iterator[Loop]:
+def loops_of(run: Record) -> Iterator[Loop]:
     """Of several outputs, each has its own extras, such as "setpoint T1"."""
     design = run.info.get("design") or {}
     limits = design.get("specification", {}).get("limits") or run.info.get("input_limits")

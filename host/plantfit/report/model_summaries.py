@@ -20,7 +20,15 @@ from plantfit.records.channels import each, labels
 from plantfit.records.record import Finding, Record
 from plantfit.report.region_tables import region_tables
 from plantfit.report.subjects import Log
-from plantfit.report.summary import Level, Summary, Table, fit_level, stream_findings, worst
+from plantfit.report.summary import (
+    DESCRIBES,
+    Level,
+    Summary,
+    Table,
+    fit_level,
+    stream_findings,
+    worst,
+)
 from plantfit.units import amount, time_text
 
 _NOTABLE = 10.0
@@ -76,9 +84,8 @@ def log_summary(log: Log) -> Summary:
 
 
 def _mismatch(subject: str, record: str, fit: float) -> Finding:
-    how = "does not describe" if fit_level(fit) == "bad" else "only roughly describes"
     advice = "Check that both are of one plant, in the same units. If so, fit with this record too."
-    return Finding("mismatch", f"{subject} {how} {record}.", advice)
+    return Finding("mismatch", f"{subject} {DESCRIBES[fit_level(fit)]} {record}.", advice)
 
 
 def model_summary(name: str, model: Model, logs: Mapping[str, Log]) -> Summary:

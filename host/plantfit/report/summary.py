@@ -10,6 +10,7 @@ from plantfit.records.record import Finding, Record
 
 Level: TypeAlias = Literal["good", "check", "bad"]
 LEVEL_WORDS: dict[Level, str] = {"good": "Good", "check": "Check", "bad": "Problem"}
+DESCRIBES = {"good": "describes", "check": "only roughly describes", "bad": "does not describe"}
 _GOOD_FIT = 80.0
 
 

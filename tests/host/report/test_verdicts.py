@@ -93,11 +93,19 @@ def test_a_start_in_mid_swing_does_not_condemn_a_loop_whose_later_steps_pass(run
 def test_each_of_several_loops_is_judged(run):
     def two(second):
         extras = {f"{key} {name}": run.extras[key] for key in run.extras for name in "AB"}
-        u, y = np.column_stack([run.u, run.u]), np.column_stack([run.y, second])
-        return plantfit.judge(plantfit.Record(u, y, 1, ["p", "q"], ["A", "B"], extras, run.info))
+        u, y = np.column_stack([run.u, run.u]), np.column_stack([run.y, second, run.u])
+        return plantfit.Record(u, y, 1, ["p", "q"], ["A", "B", "current"], extras, run.info)
 
-    assert two(run.y).level == "good" and two(run.y).passed
-    verdict = two(run.y + 0.3 * np.sin(np.arange(len(run))))
+    assert plantfit.judge(two(run.y)).passed
+    (section,) = plantfit.write_report(two(run.y), "page.html")
+    assert (section.kind, section.summary.level) == ("run", "good")
+    assert [table.title for table in section.summary.tables] == ["Steps of A", "Steps of B"]
+    assert [axes.get_ylabel() for axes in plantfit.plot(two(run.y)).axes] == [
+        *"AB",
+        "current",
+        *"pq",
+    ]
+    verdict = plantfit.judge(two(run.y + 0.3 * np.sin(np.arange(len(run)))))
     assert verdict.level == "bad" and verdict.findings[0].message.startswith("B: ")
 
 
@@ -117,4 +125,8 @@ def test_a_model_beside_a_record_of_another_plant_is_a_problem(record):
     for section in plantfit.write_report([other, model], "page.html"):
         assert section.summary.level == "bad"
         assert "does not describe" in section.summary.findings[0].message
+    model.save("model.json")
+    other.save("other.csv")
+    said = CliRunner().invoke(main, ["validate", "model.json", "other.csv"]).stdout
+    assert "Problem: The model does not describe" in said
     assert "ready for" not in Path("page.html").read_text("utf-8")

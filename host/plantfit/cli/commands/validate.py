@@ -21,6 +21,7 @@ def validate(
     from plantfit.models.files import load
     from plantfit.models.text import finding_lines, score_lines, score_name
     from plantfit.records.channels import each
+    from plantfit.report.summary import DESCRIBES, LEVEL_WORDS, fit_level
     from plantfit.units import amount
 
     model = load(model_file)
@@ -29,4 +30,7 @@ def validate(
     lines = score_lines(heading, model.outputs, found.fit_percent, found.output_fits, found.rmse)
     pairs = zip(each(found.largest_error), model.outputs, strict=True)
     lines.append(f"Largest error: {', '.join(amount(error, y.unit) for error, y in pairs)}")
-    return Outcome(asdict(found), "\n".join([*lines, *finding_lines(found.findings)]))
+    level = fit_level(found.fit_percent)
+    lines.append(f"{LEVEL_WORDS[level]}: The model {DESCRIBES[level]} this data.")
+    text = "\n".join([*lines, *finding_lines(found.findings)])
+    return Outcome(asdict(found) | {"level": level}, text)
