@@ -22,7 +22,7 @@ WITH_EXAMPLES = [
 ]
 PUBLIC = [
     *("Channel", "Record", "read", "Model", "Region", "load", "from_continuous", "from_discrete"),
-    "validate",
+    *("fit", "validate"),
 ]
 KNOWN_CIRCLES = "plantfit.control."
 

@@ -14,7 +14,7 @@ from plantfit.identify.methods.transfer.kernel import difference_run
 from plantfit.identify.sampling import period_findings
 from plantfit.models.building import from_discrete
 from plantfit.models.evidence import Evidence
-from plantfit.models.model import Model
+from plantfit.models.model import Model, require_siso
 from plantfit.models.transfer import shifted
 from plantfit.records.record import Finding, Record
 
@@ -22,6 +22,7 @@ _SCORED = 100_000
 
 
 def fit_arx(records: Sequence[Record], na: int, nb: int, delay: int, offset: bool) -> Model:
+    require_siso(records[0], "the method arx", "Leave out --method.")
     whole, early = least_squares(records, na, nb, delay, offset)
     if not whole.b.any() or (
         not whole.full_rank and not any(np.nanmax(r.u) > np.nanmin(r.u) for r in records)

@@ -1,7 +1,7 @@
 """What a model's free run says about the experiment, in plain words."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -70,11 +70,10 @@ def residual_findings(model: Model, run: Run, output: int = 0) -> list[Finding]:
         ]
         bend = _share(white[0], white[1], white[2][0])
     telling = model.linear and np.ptp(u, axis=0).any() and size > 0.01
-    whose = "" if len(model.outputs) == 1 else f" in {name}"
     if telling and bend > max(0.15, min((14 + len(curved)) / worth, 0.7), drift):
-        message = (
-            f"The plant is nonlinear: that explains {bend:.0%} of a linear model's error{whose}."
-        )
+        message = f"The plant is nonlinear: that explains {bend:.0%} of a linear model's error."
+        if len(model.outputs) > 1:
+            message = f"Nonlinearity explains {bend:.0%} of the error in {name}."
         advice = (
             "Record more levels over the whole range, or use a smaller amplitude about the "
             "operating point."
@@ -100,6 +99,14 @@ def residual_findings(model: Model, run: Run, output: int = 0) -> list[Finding]:
         )
         return [Finding("correlated-residuals", message, advice)]
     return []
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """One finding of each kind, however many outputs gave it."""
+    messages: dict[tuple[str, str], list[str]] = {}
+    for finding in dict.fromkeys(findings):
+        messages.setdefault((finding.code, finding.advice), []).append(finding.message)
+    return [Finding(code, " ".join(said), advice) for (code, advice), said in messages.items()]
 
 
 def excitation_findings(model: Model, runs: Sequence[Run]) -> list[Finding]:

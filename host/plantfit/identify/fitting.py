@@ -33,19 +33,35 @@ def fit(
 ) -> Model:
     """Identify one model from one or more records of the same plant and period.
 
-    "auto" finds the best linear model, then a polytopic one if that is clearly better on held-out
-    data; "linear" stops at the first. Both choose whatever is not given of: `order` (or
-    `max_order`), `delay` in samples, `integrator` and `closed_loop`. `rest_input` is the input
-    before the log. "auto" also takes `max_regions` and `tick_budget`.
+    Args:
+        records: A `Record`, or a list of them with the same channels.
+        method: "auto" chooses among linear and polytopic models on held-out data, and "linear"
+            among the linear ones. Both take several channels, and unstable plants that were
+            recorded under feedback. "arx" is plain least squares for a single loop.
+            "segregate-ls" and "segregate-ekf" are Tebbens's boxes, for one output.
+        progress: Called with a few words at each stage.
+        options: What is left out is chosen from the data.
 
-    "arx" is plain least squares, with `na` (2) past outputs, `nb` (2) inputs from `delay` (1)
-    samples back, and a constant term unless `offset` is False.
+            For "auto" and "linear": `order`, the number of states, up to 32, or `max_order`;
+            `delay` in samples; `integrator` and `closed_loop`, True or False; `rest_input`, the
+            input before the log. For "auto" also `max_regions`, and `tick_budget`, the board's
+            seconds for one step.
 
-    "segregate-ls" and "segregate-ekf" are Tebbens's boxes. They take `accuracy`, `states` and
-    `max_regions`, and the second `Q`, `R` and `P0`.
+            For "arx": `na` (2) past outputs, `nb` (2) inputs from `delay` (1) samples back, and a
+            constant term unless `offset` is False.
 
-    `progress` is called with a few words at each stage. Read `model.evidence` for the held-out
-    score and the findings; data that can give no model raise FitError.
+            For Tebbens's methods: `accuracy`, `states` and `max_regions`, and for the filter `Q`,
+            `R` and `P0`.
+
+    Returns:
+        A `Model`. Its `evidence` has the held-out score and the findings. Data that can give no
+        model raise a `PlantfitError`.
+
+    >>> u = np.repeat(np.random.default_rng(0).choice([0.0, 1.0], 60), 10)
+    >>> y = plantfit.from_continuous([2], [0.5, 1], period=0.1).simulate(u)
+    >>> model = plantfit.fit(plantfit.Record(u, y, period=0.1))
+    >>> round(model.gain(), 3), round(model.physical()["time_constant"].value, 3)
+    (2.0, 0.5)
     """
     if method not in _METHODS:
         raise FitError(f"There is no method {method!r}. Choose from {', '.join(_METHODS)}.")

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.fft import next_fast_len
 
 from plantfit.arrays import Floats
 
@@ -21,16 +22,10 @@ def solved(gram: Floats, right: Floats, damping: float = 0.0) -> Floats:
         return np.zeros_like(right)
 
 
-def fast_length(least: int) -> int:
-    """A length at or above `least` that transforms quickly."""
-    step = 1 << max(0, least.bit_length() - 4)
-    return next(m * step for m in (8, 9, 10, 12, 15, 16) if m * step >= least)
-
-
 def covariances(one: Floats, other: Floats, lags: int) -> Floats:
     """The mean of one[k] other[k + lag] for each lag from 0 to `lags`."""
     one, other = one[:_ENOUGH], other[:_ENOUGH]
-    size = fast_length(len(one) + lags)
+    size = next_fast_len(len(one) + lags, real=True)
     product = np.fft.rfft(one, size).conj() * np.fft.rfft(other, size)
     return np.fft.irfft(product, size)[: lags + 1] / len(one)
 

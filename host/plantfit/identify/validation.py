@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plantfit.errors import FitError
-from plantfit.identify.diagnosis import DIVERGES, residual_findings
+from plantfit.identify.diagnosis import DIVERGES, merged, residual_findings
 from plantfit.identify.holdout import score_of
 from plantfit.identify.runs import free_run, horizon_for, runs_over
 from plantfit.identify.screening import as_records, matched, span, without_bad_readings
@@ -84,9 +84,11 @@ def validate(
             )
     findings += _beyond_the_data(model, checked)
     longest = max(parts, key=lambda run: len(run.y))
+    diagnoses = []
     for index, score in enumerate(scores):
         unsound = unstable and score.fit_percent < 0
-        findings += [DIVERGES] if unsound else residual_findings(model, longest, index)
+        diagnoses += [DIVERGES] if unsound else residual_findings(model, longest, index)
+    findings += merged(diagnoses)
     fits = tuple(score.fit_percent for score in scores)
     with np.errstate(invalid="ignore"):
         largest = np.fmax.reduce(np.abs(measured - modelled))

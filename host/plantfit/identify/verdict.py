@@ -10,6 +10,7 @@ from plantfit.identify.diagnosis import (
     POOR_FIT,
     duration_findings,
     excitation_findings,
+    merged,
     output_name,
     residual_findings,
     short_term_fit,
@@ -74,11 +75,14 @@ def judged(model: Model, records: Sequence[Record]) -> Model:
     errors = [residual_findings(model, run, output) for output in outputs]
     fits, short_terms, explained = _explained(model, run)
     poor = [i for i in outputs if _is_poor(model, run, i, fits[i], short_terms[i], errors[i])]
-    findings = list(dict.fromkeys(finding for own in errors for finding in own))
+    residuals = merged(finding for own in errors for finding in own)
+    findings = list(residuals)
     excitation = excitation_findings(model, [run for _, run in examined])
     if model.siso and all(is_one_tone(run.u[:, 0]) for _, run in examined):
         findings = excitation  # One frequency shows nothing else.
-    elif model.linear and not (poor and any(finding.code == "nonlinear" for finding in findings)):
+    elif not model.linear:
+        findings += excitation
+    elif not (poor and any(finding.code == "nonlinear" for finding in findings)):
         findings += excitation
         longest = max(stop - start for start, stop in stretches(record))
         findings += duration_findings(model, longest * model.period) + period_findings(model)
@@ -93,7 +97,7 @@ def judged(model: Model, records: Sequence[Record]) -> Model:
     if poor or mislabelled:
         worst = min(poor or [0], key=lambda output: fits[output] or 0)
         verdict = _poor(model, worst, fits[worst] or 0, explained[worst], bool(mislabelled))
-        findings = [*(mislabelled or (findings if explained[worst] else [])), verdict]
+        findings = [*(mislabelled or (findings if explained[worst] else residuals)), verdict]
     evidence = model.evidence
     scored = evidence.fit_percent is not None
     evidence = replace(

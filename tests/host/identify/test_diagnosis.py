@@ -106,6 +106,14 @@ def test_the_channel_at_fault_is_named():
     assert "-8% of held-out data for y2" in str(judged(scored, [Record(u, y, 1)]))
 
 
+def test_an_input_that_never_moves_is_named_and_arx_asks_for_one_loop():
+    u = np.c_[binary(np.random.default_rng(0)), np.full(2000, 3.0)]
+    record = Record(u, P.simulate(u[:, 0]), 0.01)
+    assert "u2 never changes" in str(plantfit.fit(record, "linear"))
+    with pytest.raises(plantfit.PlantfitError, match="2 inputs and 1 output, but the method arx"):
+        plantfit.fit(record, "arx")
+
+
 def test_an_unstable_model_is_scored_by_its_predictions():
     record = held_by_feedback(np.random.default_rng(0))
     right, wrong = (

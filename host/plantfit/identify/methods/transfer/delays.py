@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.fft import next_fast_len
 
 from plantfit.arrays import Floats
 from plantfit.identify.methods.transfer.output_error import (
@@ -13,7 +14,7 @@ from plantfit.identify.methods.transfer.output_error import (
 )
 from plantfit.identify.methods.transfer.pieces import Data
 from plantfit.identify.methods.transfer.refining import refined
-from plantfit.identify.statistics import fast_length, solved
+from plantfit.identify.statistics import solved
 
 
 def unexplained(data: Data, a: Floats, delays: range) -> Floats:
@@ -36,7 +37,7 @@ def unexplained(data: Data, a: Floats, delays: range) -> Floats:
         y = piece.y * piece.fitted
         y = y - others @ y @ others
         left += float(y @ y)
-        size = fast_length(len(u))
+        size = next_fast_len(len(u), real=True)
         inputs = np.fft.rfft(filtered, size)
 
         def sums(moving: np.ndarray, fixed: Floats, size: int = size) -> Floats:

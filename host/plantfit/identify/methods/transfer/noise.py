@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.fft import next_fast_len
 
 from plantfit.arrays import Floats
 from plantfit.identify.methods.transfer.output_error import (
@@ -12,7 +13,7 @@ from plantfit.identify.methods.transfer.output_error import (
     rows_of,
 )
 from plantfit.identify.methods.transfer.pieces import Data, Piece, excerpt
-from plantfit.identify.statistics import covariances, fast_length, solved, whitener
+from plantfit.identify.statistics import covariances, solved, whitener
 
 _MOST_SAMPLES = 200_000
 
@@ -62,7 +63,7 @@ def spread(candidate: TransferFit) -> Floats:
         rows *= piece.fitted[:, None]
         initial, slopes = rows[:, :free], rows[:, free:]
         slopes = slopes - initial @ solved(initial.T @ initial, initial.T @ slopes)
-        length = fast_length(len(slopes) + 2 * lags)
+        length = next_fast_len(len(slopes) + 2 * lags, real=True)
         spectrum = np.maximum(2 * np.fft.rfft(covariance, length).real - covariance[0], 0)
         coloured = np.fft.irfft(np.fft.rfft(slopes.T, length) * spectrum, length)
         bread += slopes.T @ slopes
@@ -79,7 +80,7 @@ def spread(candidate: TransferFit) -> Floats:
 
 def _noise_covariances(errors: Floats, lags: int) -> Floats:
     """Those of an autoregression on the errors, whose long lags are not mere chance."""
-    taps, size = whitener(errors), fast_length(8 * lags + 64)
+    taps, size = whitener(errors), next_fast_len(8 * lags + 64, real=True)
     spectrum = 1 / np.maximum(np.abs(np.fft.rfft(taps, size)) ** 2, 1e-16)
     shape = np.fft.irfft(spectrum, size)[: lags + 1]
     return np.asarray(shape / shape[0] * covariances(errors, errors, 0)[0])
