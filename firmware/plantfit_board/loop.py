@@ -1,6 +1,7 @@
 """Opens a rig's drivers, and starts, swaps and stops what the tick runs."""
 
 import gc
+import struct
 from binascii import crc32
 from time import ticks_add, ticks_diff, ticks_us
 
@@ -16,17 +17,28 @@ _SOFT_SLACK_US = 30_000  # A collection holds a soft timer up for about this lon
 _RP2040_MICROSECONDS = 0x40054028
 
 
+def _configs(rig: "dict[str, Any]", side: str) -> "list[dict[str, Any]]":
+    return [part[side] for part in rig.get(side + "s", [rig])]
+
+
+def _close(opened: "list[Any]") -> None:
+    while opened:
+        opened.pop().close()
+
+
 class Loop:
     """There is one tick, so close a loop before opening another."""
 
     def __init__(self, rig: "dict[str, Any]") -> None:
-        self.drive: Any = None
-        self.sensor: Any = None
+        self.drives: list[drivers.Drive] = []
+        self.sensors: list[drivers.Sensor] = []
+        tick.drives, tick.sensors = self.drives, self.sensors
         self.guard = tick.guard = Guard(self._off)
         self.channels = self.slots = 0
         self.machine_code = ""  # How much of the last run was that: "tick", "kernel" or nothing
         self._timer: Any = None
         self._timer_us = 0
+        self._counting = False
         self._rig = rig
         try:
             self._open(rig, rig)
@@ -45,35 +57,50 @@ class Loop:
             self._open(old, rig)
             raise
         self._rig = rig
-        if rig["sensor"] != old["sensor"]:
+        self.forget()
+        if _configs(rig, "sensor") != _configs(old, "sensor"):
             tick.zero()
 
     def _open(self, rig: "dict[str, Any]", before: "dict[str, Any]") -> None:
+        sensors, drives = _configs(rig, "sensor"), _configs(rig, "drive")
+        if (
+            len(sensors) > layout.LEVELS - layout.RAWS
+            or len(drives) > layout.LOGGED - layout.LEVELS
+        ):
+            raise ValueError("the rig has too many channels")
         # Both are closed first, since a pin may pass from one to the other.
-        if self.sensor and rig["sensor"] != before["sensor"]:
-            self.sensor.close()
-            self.sensor = None
-        if self.drive and rig["drive"] != before["drive"]:
-            self.drive.close()
-            self.drive = None
-        self.drive = tick.drive = self.drive or drivers.open_drive(rig["drive"])
-        if not self.sensor:
-            self.sensor = tick.sensor = drivers.open_sensor(rig["sensor"])
+        if sensors != _configs(before, "sensor"):
+            _close(self.sensors)
+        if drives != _configs(before, "drive"):
+            _close(self.drives)
+        if not self.drives:
+            drivers.open_drives(drives, self.drives)
+        if not self.sensors:
             tick.count_afresh()
+            drivers.open_sensors(sensors, self.sensors)
+        self._counting = any(config["kind"] == "encoder" for config in sensors)
         tick.wire(rig, _RP2040_MICROSECONDS if drivers.RP2040 else 0)
 
     def _off(self) -> None:
+        """One driver that raises must not leave the others on."""
         tick.enable(0)
-        if self.drive:
-            self.drive.off()
+        failure = None
+        for drive in self.drives:
+            try:
+                drive.off()
+            except Exception as error:
+                failure = error
+        if failure:
+            raise failure
 
     def start(self, table: bytearray, description: "dict[str, Any]") -> None:
         plan = description["plan"]
         period, channels, samples = plan["period_us"], plan["channels"], plan["samples"]
         slots = plan.get("slots") or messages.usual_slots(channels)
         wraps = not 0 < samples <= slots
-        if period < 5 or channels not in (2, 5, 6) or (wraps and slots & (slots - 1)):
+        if period < 5 or not 2 <= channels <= 40 or (wraps and slots & (slots - 1)):
             raise ValueError("the table's plan is malformed")
+        self._require_signals(table, description)
         self.stop()
         self.guard.require_clear()
         self.forget()
@@ -103,6 +130,16 @@ class Loop:
             tick.table, tick.incoming, tick.run = table, table, code
             self._timer = clock.start(self._timer_us, tick.tick)
 
+    def _require_signals(self, table: bytearray, description: "dict[str, Any]") -> None:
+        entry = struct.unpack_from("<I", table, 4 * layout.ENTRY)[0]
+        if entry < 4 * tick.reach(description["plan"]["channels"]):
+            raise ValueError("the table has too few signals for this rig")
+
+    def set_signal(self, place: int, word: int) -> None:
+        if not layout.ZERO < place < tick.reach(self.channels):
+            raise ValueError("that is no place for a setpoint")
+        tick.set_signal(place, min(word, layout.FULL_SCALE))
+
     def _code(self, table: bytearray, description: "dict[str, Any]") -> "tuple[str, Any]":
         """What the table says of its handler, or else a kernel for the viper tick to call."""
         machine = native.usable(description)
@@ -116,6 +153,7 @@ class Loop:
         return "", kernel.run
 
     def swap(self, table: bytearray, description: "dict[str, Any]") -> None:
+        self._require_signals(table, description)
         kind, code = self._code(table, description)
         if (kind == "tick") != (self.machine_code == "tick"):
             raise ValueError("the new table needs another timer; stop the loop and start that one")
@@ -130,8 +168,8 @@ class Loop:
 
     def forget(self) -> None:
         """Free the last run's table, and its log, which after a burst may be most of the RAM."""
-        tick.table = tick.incoming = bytearray(4 * layout.FIRST_FREE)
-        tick.ring, self.slots = bytearray(), 0
+        tick.table = tick.incoming = bytearray(4 * layout.LOGGED)
+        tick.ring, self.slots, self.channels = bytearray(), 0, 0
         gc.collect()
 
     def renew(self) -> None:
@@ -147,17 +185,17 @@ class Loop:
     def service(self) -> None:
         """The main loop's share: notice a timer that has died, and follow an encoder at rest."""
         if self.guard.armed and tick.stopped() is None:
-            self.drive.service()
+            for drive in self.drives:
+                drive.service()
             now = ticks_us()
             if ticks_diff(now, tick.due()) > 2 * self._timer_us + 2 * _SOFT_SLACK_US:
                 self.stop(faults.OVERRUN)
         elif self._timer:
             self.stop()
-        elif self._rig["counting"]:
+        elif self._counting:
             tick.tick(None)
 
     def close(self) -> None:
         self.stop()
-        for driver in (self.sensor, self.drive):
-            if driver:
-                driver.close()
+        _close(self.sensors)
+        _close(self.drives)

@@ -97,8 +97,10 @@ class Server:
         elif kind == messages.SWAP:
             station.swap(self._uploaded(payload))
         elif kind == messages.SET:
-            setpoint = min(struct.unpack(messages.WORD, payload)[0], layout.FULL_SCALE)
-            tick.set_signal(layout.SETPOINT, setpoint)
+            if len(payload) == 4:
+                payload = struct.pack(messages.WORD, layout.SETPOINT) + payload
+            for at in range(0, len(payload), 8):
+                station.wired().set_signal(*struct.unpack_from(messages.PLACED_WORD, payload, at))
         elif kind == messages.REPLAY:
             if not station.plan:
                 raise ValueError("nothing has run since it was switched on")

@@ -22,60 +22,76 @@ _STAMP_MASK = const(15)
 _RAW = const(12)
 _LEVEL = const(13)
 _FIRST_FREE = const(24)
+_RAWS = const(24)
+_LEVELS = const(32)
+_LOGGED = const(36)
 _LEVEL_SHIFT = const(13)
 
-# Words of the state that the tick shares with the main loop. Machine code has the first ones built
-# in: those of the rig, and those of the run. A change here needs a new layout.MACHINE_VERSION.
-_S_CLOCK = const(0)  # Address of a microsecond counter, or 0
-_S_BY_REGISTER = const(1)  # Whether the word at _S_SENSOR is the reading
-_S_CONVERSIONS = const(2)  # For an RP2040's ADC that is oversampled
-_S_SENSOR_SHIFT = const(3)  # The drivers say what the registers and shifts mean.
-_S_COUNTING = const(4)  # For an encoder: 2 to add up its steps, 1 to give each alone
-_S_RAW_SHIFT = const(5)
-_S_DRIVE_TOP = const(6)
-_S_DRIVE_ZERO = const(7)
-_S_FORWARD = const(8)  # A register and a shift for the level, then a register and a word to steer
-_S_BACK = const(12)
-_S_SAFE = const(16)  # The same, with the safe level's word in place of the shift
-_S_TIMER_US = const(20)
-_S_WAITS = const(21)
-_S_LEASED = const(22)  # The sign bit of a difference of times, or 0 with no lease
-_S_CHANNELS = const(23)
-_S_SKIPS = const(24)
-_S_TIMED = const(25)
-_S_RUNNING = const(26)
-_S_FIRST = const(27)
-_S_DUE = const(28)
-_S_EARLIEST = const(29)  # Least and greatest lateness so far, each plus _MARGIN
-_S_LATEST = const(30)
-_S_SLACK = const(31)
-_S_LEASE_END = const(32)
-_S_WAIT = const(33)  # Timer ticks to pass before the next sample
-_S_SKIP = const(34)  # Samples to pass before the next is logged
-_S_SWAP = const(35)
-_S_COUNT = const(36)
-_S_SLOT_MASK = const(37)
-_S_LAST = const(38)  # The count at which to stop
-_S_COST = const(39)
-_S_FAULT = const(40)  # Why a handler in machine code has stopped
-_S_INCOMING = const(41)  # The table that such a handler gives way to, and that table's handler
-_S_HANDLER = const(42)
-_S_SENSOR = const(43)
-_S_LAST_COUNT = const(44)
-_S_POSITION = const(45)
-_S_WORDS = const(46)
+# Words of the state that the tick shares with the main loop. Stored machine code knows their
+# places, so a change here needs a new layout.MACHINE_VERSION.
+_S_RUNNING = const(0)
+_S_FIRST = const(1)
+_S_DUE = const(2)
+_S_EARLIEST = const(3)  # Least and greatest lateness so far, each plus _MARGIN
+_S_LATEST = const(4)
+_S_SLACK = const(5)
+_S_LEASE_END = const(6)
+_S_WAIT = const(7)  # Timer ticks to pass before the next sample
+_S_SKIP = const(8)  # Samples to pass before the next is logged
+_S_SWAP = const(9)
+_S_COUNT = const(10)
+_S_SLOT_MASK = const(11)
+_S_LAST = const(12)  # The count at which to stop
+_S_COST = const(13)
+_S_FAULT = const(14)  # Why a handler in machine code has stopped
+_S_INCOMING = const(15)  # The table that such a handler gives way to, and that table's handler
+_S_HANDLER = const(16)
+_S_TRACKS = const(17)  # For each of up to eight sensors:
+_S_T_REGISTER = const(0)
+_S_T_COUNT = const(1)  # An encoder's last count, and the sum of its steps
+_S_T_POSITION = const(2)
+_S_T_WORDS = const(3)
+
+# Machine code has the values of the rest built in. First come those of the run, then of the rig.
+_S_TIMER_US = const(41)
+_S_WAITS = const(42)
+_S_LEASED = const(43)  # The sign bit of a difference of times, or 0 with no lease
+_S_CHANNELS = const(44)
+_S_SKIPS = const(45)
+_S_TIMED = const(46)
+_S_CLOCK = const(47)  # Address of a microsecond counter, or 0
+_S_SENSORS = const(48)
+_S_DRIVES = const(49)
+_S_RAWS = const(50)  # Places in the table: of the first reading, level and word to log
+_S_LEVELS = const(51)
+_S_LOGGED = const(52)
+_S_CARRIED = const(53)  # A swap carries over the words from the first level to here.
+_S_PARTS = const(54)  # For each sensor, what the drivers say these mean:
+_S_R_BY_REGISTER = const(0)
+_S_R_SHIFT = const(1)
+_S_R_CONVERSIONS = const(2)
+_S_R_COMMAND = const(3)
+_S_R_COUNTING = const(4)  # For an encoder: 2 to add up its steps, 1 to give each alone
+_S_R_RAW_SHIFT = const(5)
+_S_R_WORDS = const(6)
+_S_D_TOP = const(0)  # Then for each drive:
+_S_D_ZERO = const(1)
+_S_D_FORWARD = const(2)
+_S_D_BACK = const(7)
+_S_D_SAFE = const(12)
+_S_D_WORDS = const(17)
 
 _MARGIN = const(65536)  # Lets a tick be earlier than the first one was, without a sign.
 _WRAP = const(0x3FFFFFFF)
 _POSITION_ZERO = const(0x800000)
 
-state = bytearray(4 * _S_WORDS)
+state = bytearray(4 * _S_PARTS)
 ring = bytearray()
-table = incoming = bytearray(4 * _FIRST_FREE)
+table = incoming = bytearray(4 * _LOGGED)
 run: "Any" = kernel.run
 incoming_run: "Any" = None
-sensor: "Any" = None
-drive: "Any" = None
+sensors: "Any" = None
+drives: "Any" = None
 guard: "Any" = None
 
 
@@ -95,29 +111,47 @@ def _set(first: int, *values: int) -> None:
 
 
 def wire(rig: "dict[str, Any]", clock_register: int) -> None:
-    """Take up the present `sensor` and `drive`."""
-    _set(0, *[0] * _S_TIMER_US)
-    _set(_S_CLOCK, clock_register, sensor.register != 0, sensor.conversions, sensor.shift)
-    _set(_S_COUNTING, rig["counting"], rig["raw_shift"], drive.top, rig["zero_level"])
-    _set(_S_FORWARD, *drive.stores)
-    _store(_S_SENSOR, sensor.register)
+    """Take up the present `sensors` and `drives`. A rig of one loop is its own list of each."""
+    global state
+    several = "sensors" in rig
+    words = [clock_register, len(sensors), len(drives)]
+    words += (
+        (_RAWS, _LEVELS, _LOGGED, _LOGGED) if several else (_RAW, _LEVEL, _MEASURED, _FIRST_FREE)
+    )
+    for index, part in enumerate(rig.get("sensors", [rig])):
+        sensor = sensors[index]
+        _store(_S_TRACKS + _S_T_WORDS * index + _S_T_REGISTER, sensor.register)
+        words += sensor.register != 0, sensor.shift, sensor.conversions, sensor.command
+        words += part["counting"], part["raw_shift"]
+    for index, part in enumerate(rig.get("drives", [rig])):
+        words += drives[index].top, part["zero_level"]
+        words += drives[index].stores or [0] * (_S_D_WORDS - _S_D_FORWARD)
+    state = bytearray(state[: 4 * _S_CLOCK] + bytes(4 * len(words)))
+    _set(_S_CLOCK, *words)
 
 
 def count_afresh() -> None:
-    """For an encoder that has just been opened, and so counts from 0."""
-    _store(_S_LAST_COUNT, 0)
+    """For encoders that have just been opened, and so count from 0."""
+    for at in range(_S_TRACKS + _S_T_COUNT, _S_TIMER_US, _S_T_WORDS):
+        _store(at, 0)
 
 
 def zero() -> None:
-    _store(_S_POSITION, _POSITION_ZERO)
+    for at in range(_S_TRACKS + _S_T_POSITION, _S_TIMER_US, _S_T_WORDS):
+        _store(at, _POSITION_ZERO)
 
 
 def wiring() -> "list[int]":
-    return [_load(index) for index in range(_S_TIMER_US)]
+    return [_load(index) for index in range(_S_CLOCK, len(state) // 4)]
 
 
 def built_in() -> bytes:
-    return bytes(state[: 4 * _S_RUNNING])
+    return bytes(state[4 * _S_TIMER_US :])
+
+
+def reach(channels: int) -> int:
+    """How many of a table's words the tick touches."""
+    return max(_load(_S_CARRIED), _load(_S_LOGGED) + channels)
 
 
 def prepare(plan: "dict[str, Any]", slack_us: int, slot_mask: int) -> None:
@@ -181,18 +215,18 @@ def set_signal(index: int, value: int):
 
 
 @micropython.viper
-def _read() -> int:
+def _read(index: int) -> int:
     try:
-        return int(sensor.read())
+        return int(sensors[index].read())
     except BaseException:
         guard.shut_down(faults.EXCEPTION)
     return 0
 
 
 @micropython.viper
-def _write(level: int):
+def _write(index: int, level: int):
     try:
-        drive.write(level)
+        drives[index].write(level)
     except BaseException:
         guard.shut_down(faults.EXCEPTION)
 
@@ -204,7 +238,7 @@ def _give_way() -> None:
 
 @micropython.viper
 def tick(timer):
-    """With None for `timer`, only keeps count of the encoder. The kernel explains the style."""
+    """With None for `timer`, only keeps count of the encoders. The kernel explains the style."""
     s = ptr32(state)
     now = 0
     if s[_S_RUNNING]:
@@ -234,44 +268,61 @@ def tick(timer):
                 return
     elif timer:
         return
-    if s[_S_BY_REGISTER]:
-        raw = (ptr32(s[_S_SENSOR])[0] << s[_S_SENSOR_SHIFT]) & 0xFFFF
-    else:
-        raw = int(_read())
-    if s[_S_COUNTING]:
-        v = (raw + 0x8000 - s[_S_LAST_COUNT]) & 0xFFFF
-        s[_S_LAST_COUNT] = raw
-        raw = (v - 0x8000 + s[_S_POSITION]) & 0xFFFFFF
-        s[_S_POSITION] = raw
-        if s[_S_COUNTING] & 1:
-            raw = v
-    if not s[_S_RUNNING]:
-        return
     current = table
     signals = ptr32(current)
-    signals[_RAW] = raw << s[_S_RAW_SHIFT]
+    part = ptr32(uint(s) + 4 * _S_PARTS)
+    track = ptr32(uint(s) + 4 * _S_TRACKS)
+    index = 0
+    while index < s[_S_SENSORS]:
+        if part[_S_R_BY_REGISTER]:
+            raw = (ptr32(track[_S_T_REGISTER])[0] << part[_S_R_SHIFT]) & 0xFFFF
+        else:
+            raw = int(_read(index))
+        if part[_S_R_COUNTING]:
+            v = (raw + 0x8000 - track[_S_T_COUNT]) & 0xFFFF
+            track[_S_T_COUNT] = raw
+            raw = (v - 0x8000 + track[_S_T_POSITION]) & 0xFFFFFF
+            track[_S_T_POSITION] = raw
+            if part[_S_R_COUNTING] & 1:
+                raw = v
+        signals[s[_S_RAWS] + index] = raw << part[_S_R_RAW_SHIFT]
+        part = ptr32(uint(part) + 4 * _S_R_WORDS)
+        track = ptr32(uint(track) + 4 * _S_T_WORDS)
+        index += 1
+    if not s[_S_RUNNING]:
+        return
     fault = run(current)
     if fault:
         guard.shut_down(fault)
         return
-    v = signals[_LEVEL] >> _LEVEL_SHIFT
-    if s[_S_DRIVE_TOP]:
-        v -= s[_S_DRIVE_ZERO]
-        if v >> 31:
-            if s[_S_BACK + 2]:
-                ptr32(s[_S_BACK + 2])[0] = s[_S_BACK + 3]
-            ptr32(s[_S_BACK])[0] = (((0 - v) * s[_S_DRIVE_TOP]) >> 16) << s[_S_BACK + 1]
+    index = 0
+    while index < s[_S_DRIVES]:
+        v = signals[s[_S_LEVELS] + index] >> _LEVEL_SHIFT
+        if part[_S_D_TOP]:
+            v -= part[_S_D_ZERO]
+            if v >> 31:
+                if part[_S_D_BACK + 3]:
+                    ptr32(part[_S_D_BACK + 3])[0] = part[_S_D_BACK + 4]
+                v = (((0 - v) * part[_S_D_TOP]) >> 16) << part[_S_D_BACK + 1]
+                register = ptr32(part[_S_D_BACK])
+                register[0] = (register[0] & part[_S_D_BACK + 2]) | v
+            else:
+                if part[_S_D_FORWARD + 3]:
+                    ptr32(part[_S_D_FORWARD + 3])[0] = part[_S_D_FORWARD + 4]
+                v = ((v * part[_S_D_TOP]) >> 16) << part[_S_D_FORWARD + 1]
+                register = ptr32(part[_S_D_FORWARD])
+                register[0] = (register[0] & part[_S_D_FORWARD + 2]) | v
         else:
-            if s[_S_FORWARD + 2]:
-                ptr32(s[_S_FORWARD + 2])[0] = s[_S_FORWARD + 3]
-            ptr32(s[_S_FORWARD])[0] = ((v * s[_S_DRIVE_TOP]) >> 16) << s[_S_FORWARD + 1]
-    else:
-        _write(v)
+            _write(index, v)
+            if not s[_S_RUNNING]:
+                return
+        part = ptr32(uint(part) + 4 * _S_D_WORDS)
+        index += 1
     if s[_S_SWAP]:
         s[_S_SWAP] = 0
         new = ptr32(incoming)
-        v = _LEVEL
-        while v < _FIRST_FREE:
+        v = s[_S_LEVELS]
+        while v < s[_S_CARRIED]:
             new[v] = signals[v]
             v += 1
         _give_way()
@@ -283,14 +334,12 @@ def tick(timer):
     taken = s[_S_COUNT]
     v = s[_S_CHANNELS]
     row = ptr32(uint(ptr32(ring)) + (((taken & s[_S_SLOT_MASK]) * v) << 2))
-    row[0] = signals[_MEASURED]
-    row[1] = ((signals[_MEASURED + 1] | _STAMP_MASK) ^ _STAMP_MASK) | signals[_STAMP]
-    if v >> 2:
-        row[2] = signals[_MEASURED + 2]
-        row[3] = signals[_MEASURED + 3]
-        row[4] = signals[_MEASURED + 4]
-        if v & 2:
-            row[5] = signals[_MEASURED + 5]
+    logged = ptr32(uint(signals) + (s[_S_LOGGED] << 2))
+    while v > 2:
+        v -= 1
+        row[v] = logged[v]
+    row[0] = logged[0]
+    row[1] = ((logged[1] | _STAMP_MASK) ^ _STAMP_MASK) | signals[_STAMP]
     taken = (taken + 1) & _WRAP
     s[_S_COUNT] = taken
     if s[_S_TIMED]:

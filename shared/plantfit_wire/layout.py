@@ -33,6 +33,10 @@ RAW = 12
 LEVEL = 13  # This and the rest up to FIRST_FREE belong to the rig, and survive a swap.
 FIRST_FREE = 24
 STAMP_MASK = 15
+# With several channels, these take the place of RAW, LEVEL and the ports from MEASURED on.
+RAWS = 24
+LEVELS = 32
+LOGGED = 36
 LEVEL_SHIFT = 13  # The drive's level is the LEVEL signal shifted right by this.
 
 ROW = 0

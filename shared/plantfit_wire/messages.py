@@ -33,6 +33,7 @@ TABLE = 1
 LOADED_DESCRIPTION = 2
 
 WORD = "<I"  # BEGIN's size, CHUNK's offset, SET's setpoint, the index of SAMPLES' first sample
+PLACED_WORD = "<II"  # SET with several channels, once for each: a place in the table, a setpoint
 SEALED = "<BI"  # STORE: what, CRC-32 of the upload. READ: what, offset
 PROGRESS_FIELDS = "<BBI"  # still running or sending, fault, samples taken
 
@@ -49,7 +50,10 @@ def timer_ticks(period_us: int) -> int:
 
 def usual_slots(channels: int) -> int:
     """The samples that the board's log holds unless a plan asks for more."""
-    return 1024 if channels == 2 else 512
+    slots = 1024
+    while slots * channels > 3072:
+        slots //= 2
+    return slots
 
 
 def run_words(plan: "dict") -> "tuple[int, ...]":  # type: ignore[type-arg]

@@ -21,10 +21,11 @@ class Sensor:
     """`read()` gives an int of at least 0, and allocates nothing.
 
     Where `register` is not 0, the word at that address, shifted left by `shift` and cut to 16
-    bits, is the same reading. `conversions` counts those that an RP2's ADC adds up for one.
+    bits, is the same reading. An RP2's ADC instead adds up `conversions`, and starts each with the
+    word `command`.
     """
 
-    register = shift = conversions = 0
+    register = shift = conversions = command = 0
 
     def read(self) -> int:
         raise NotImplementedError
@@ -36,10 +37,10 @@ class Sensor:
 class Drive:
     """`write(level)` and `off()` allocate nothing. Opening and closing leave the safe level.
 
-    Where `top` is not 0, stores can do the same. `stores` then has four words for a level of at
-    least zero (a bridge's is FULL), four for one below, and four for the safe level. The fourth
-    goes to the address in the third, if there is one, and then `(size * top >> 16) << second` to
-    the first. For the safe level, the second is stored as it is.
+    Where `top` is not 0, stores can do the same. `stores` then has five words for a level of at
+    least zero (a bridge's is FULL), five for one below, and five for the safe level: a register, a
+    shift, the register's bits to keep, and any address and word to store first. The register gets
+    `(size * top >> 16) << shift`; for the safe level, it gets the second word as it is.
     """
 
     top = safe = 0
@@ -50,6 +51,9 @@ class Drive:
 
     def off(self) -> None:
         self.write(self.safe)
+
+    def find_registers(self) -> None:
+        """Set `top` and `stores`, if the port can."""
 
     def service(self) -> None:
         """For the main loop to call every few milliseconds."""
@@ -68,15 +72,37 @@ def pin(name: "int | str", *mode: int, **options: int) -> Pin:
         raise ValueError("this board has no usable pin " + repr(name)) from None
 
 
-def open_sensor(config: "dict[str, Any]") -> Sensor:
-    """An "adc" reads the sum of `oversample` 16-bit values, an "encoder" its count modulo 65536."""
+def open_sensors(configs: "list[dict[str, Any]]", opened: "list[Sensor]") -> None:
+    """Adds each to `opened` at once, so that the caller can close those before one that fails."""
+    kinds = [config["kind"] for config in configs]
+    for index, config in enumerate(configs):
+        kind = config["kind"]
+        opened.append(open_sensor(config, kinds[:index].count(kind), kinds.count(kind) == 1))
+
+
+def open_drives(configs: "list[dict[str, Any]]", opened: "list[Drive]") -> None:
+    for config in configs:
+        opened.append(open_drive(config))
+    channels: list[tuple[int, ...]] = []
+    for drive in opened if len(opened) > 1 else ():
+        drive.find_registers()  # A later drive may have changed the frequency of its slice.
+        channels += {drive.stores[:2], drive.stores[5:7]} if drive.top else ()
+    if len(set(channels)) < len(channels):
+        raise ValueError("two drives share one PWM channel; use other pins")
+
+
+def open_sensor(config: "dict[str, Any]", unit: int = 0, alone: bool = True) -> Sensor:
+    """An "adc" reads the sum of `oversample` 16-bit values, an "encoder" its count modulo 65536.
+
+    `unit` counts the sensors of its kind before it, and `alone` says that there is no other.
+    """
     kind = config["kind"]
     if kind == "adc":
         if RP2:
             from plantfit_board.drivers import adc_rp2 as adc
         else:
             from plantfit_board.drivers import adc  # type: ignore[no-redef]
-        return adc.open_adc(pin(config["pin"]), config.get("oversample", 1))
+        return adc.open_adc(pin(config["pin"]), config.get("oversample", 1), alone)
     if kind != "encoder":
         raise ValueError("no such sensor: " + repr(kind))
     if RP2:
@@ -86,7 +112,8 @@ def open_sensor(config: "dict[str, Any]") -> Sensor:
     else:
         from plantfit_board.drivers import encoder  # type: ignore[no-redef]
     # Many encoders have open-collector outputs.
-    return encoder.Encoder(*(pin(config[key], Pin.IN, Pin.PULL_UP) for key in ("pin_a", "pin_b")))
+    a, b = (pin(config[key], Pin.IN, Pin.PULL_UP) for key in ("pin_a", "pin_b"))
+    return encoder.Encoder(a, b, unit)
 
 
 def open_drive(config: "dict[str, Any]") -> Drive:

@@ -38,7 +38,7 @@ def _calibrated(adc: "Any") -> "Callable[[], int]":
     return convert
 
 
-def open_adc(pin: Pin, oversample: int) -> Sensor:
+def open_adc(pin: Pin, oversample: int, alone: bool) -> Sensor:
     if ESP32:
         return Adc(_calibrated(ADC(pin, atten=ADC.ATTN_11DB)), oversample)
     return Adc(ADC(pin).read_u16, oversample)

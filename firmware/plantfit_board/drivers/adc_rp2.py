@@ -12,6 +12,7 @@ _RESULT = const(1)
 _DIVIDER = const(4)
 _START_ONE = const(4)
 _START_MANY = const(8)
+_SETTINGS = const(0xF003)
 _READY = const(256)
 _CLOCKS_A_SAMPLE = const(240)  # 5 us. At full speed it loads the source, and is never READY.
 
@@ -41,26 +42,31 @@ class FreeRunning(Sensor):
 
 
 class Oversampled(Sensor):
+    """Converts when asked, as it also must where several sensors share the ADC."""
+
     def __init__(self, oversample: int) -> None:
         self.conversions = oversample
+        self.command = mem32[_BASE] & _SETTINGS | _START_ONE  # It also selects the channel.
 
-    @micropython.viper
     def read(self) -> int:
-        adc = ptr32(_BASE)
-        start = adc[_CONTROL] | _START_ONE
-        total = 0
-        left = int(self.conversions)
-        while left:
-            left -= 1
-            adc[_CONTROL] = start
-            while not adc[_CONTROL] & _READY:
-                pass
-            total += adc[_RESULT]
-        return total << 4
+        return _convert(self.conversions, self.command)
 
 
-def open_adc(pin: Pin, oversample: int) -> Sensor:
+@micropython.viper
+def _convert(left: int, command: int) -> int:
+    adc = ptr32(_BASE)
+    total = 0
+    while left:
+        left -= 1
+        adc[_CONTROL] = command
+        while not adc[_CONTROL] & _READY:
+            pass
+        total += adc[_RESULT]
+    return total << 4
+
+
+def open_adc(pin: Pin, oversample: int, alone: bool) -> Sensor:
     adc = ADC(pin)
     _stop_running()  # A soft reset leaves it running.
     adc.read_u16()  # Selects the pin's channel.
-    return FreeRunning() if oversample == 1 else Oversampled(oversample)
+    return FreeRunning() if oversample == 1 and alone else Oversampled(oversample)

@@ -6,10 +6,10 @@ from plantfit_board.drivers import Sensor
 
 
 class Encoder(Sensor):
-    def __init__(self, a: machine.Pin, b: machine.Pin) -> None:
+    def __init__(self, a: machine.Pin, b: machine.Pin, unit: int) -> None:
         if not hasattr(machine, "Encoder"):
             raise ValueError("this chip has no pulse counter for an encoder")
-        self._counter = machine.Encoder(0, a, b, phases=4)
+        self._counter = machine.Encoder(unit, a, b, phases=4)
         self._counter.value(0)
 
     def read(self) -> int:

@@ -17,6 +17,7 @@ _PIO_BASE = 0x50200000
 _PIO_SPACING = 0x100000
 _RX_FIFOS = 0x20
 _RX_REQUESTS = 4
+_claimed: "list[int]" = []
 
 
 @rp2.asm_pio()
@@ -67,6 +68,8 @@ def _quadrature() -> None:
 def _claim(a: Pin, b: Pin) -> "tuple[int, rp2.StateMachine]":
     # From the top, since programs of the user's own tend to start at 0.
     for number in range(7, -1, -1):
+        if number in _claimed:  # MicroPython would hand it out again.
+            continue
         try:
             return number, rp2.StateMachine(number, _quadrature, in_base=a, jmp_pin=b)
         except (OSError, ValueError):
@@ -75,9 +78,10 @@ def _claim(a: Pin, b: Pin) -> "tuple[int, rp2.StateMachine]":
 
 
 class Encoder(Sensor):
-    def __init__(self, a: Pin, b: Pin) -> None:
+    def __init__(self, a: Pin, b: Pin, unit: int) -> None:
         self._count = bytearray(4)
         number, self._machine = _claim(a, b)
+        self._number = number
         self._block, index = divmod(number, 4)
         # A channel stops after its count of transfers, so two take turns to start each other.
         first: Any = rp2.DMA()
@@ -102,6 +106,7 @@ class Encoder(Sensor):
         if b.value():
             self._machine.exec("mov(y, invert(y))")
         self._machine.active(True)
+        _claimed.append(number)
 
     @micropython.viper
     def read(self) -> int:
@@ -109,7 +114,9 @@ class Encoder(Sensor):
 
     def close(self) -> None:
         self._machine.active(False)
-        rp2.PIO(self._block).remove_program(_quadrature)
+        _claimed.remove(self._number)
+        if not any(number // 4 == self._block for number in _claimed):
+            rp2.PIO(self._block).remove_program(_quadrature)
         for channel in self._channels:
             channel.ctrl = 0  # An abort could otherwise start the other channel.
         for channel in self._channels:

@@ -18,7 +18,7 @@ def _timer_functions(pin: "Any") -> "dict[int, int]":
 
 
 class Encoder(Sensor):
-    def __init__(self, a: Pin, b: Pin) -> None:
+    def __init__(self, a: Pin, b: Pin, unit: int) -> None:
         of_a, of_b = _timer_functions(a), _timer_functions(b)
         number, timer = idle_timer(n for n in _CAN_COUNT if n in of_a and n in of_b)
         if not timer:

@@ -41,12 +41,13 @@ class _Output:
 
 class _PwmDrive(Drive):
     _outputs: "tuple[_Output, ...]" = ()
+    _direction_pin: "Pin | None" = None
 
-    def _find_registers(self, direction: "Pin | None" = None) -> None:
+    def find_registers(self) -> None:
         if RP2:
             from plantfit_board.drivers.pwm_rp2 import use_registers
 
-            use_registers(self, [output.pin for output in self._outputs], direction)
+            use_registers(self, [output.pin for output in self._outputs], self._direction_pin)
 
     def close(self) -> None:
         self.off()
@@ -60,7 +61,7 @@ class Single(_PwmDrive):
         output = _Output(config["pin"], config["frequency"], self.safe, bool(config.get("invert")))
         self._outputs = (output,)
         self.write = output.write  # type: ignore[method-assign]
-        self._find_registers()
+        self.find_registers()
 
 
 class Bridge(_PwmDrive):
@@ -72,7 +73,7 @@ class Bridge(_PwmDrive):
         b = _Output(config["pin_b"], config["frequency"], max(_FULL - self.safe, 0))
         self._outputs = a, b
         self._forward, self._back = a.write, b.write
-        self._find_registers()
+        self.find_registers()
 
     @micropython.viper
     def write(self, level: int):
@@ -90,11 +91,11 @@ class BridgeWithDirection(_PwmDrive):
     def __init__(self, config: "dict[str, Any]") -> None:
         self.safe = config["safe"]
         direction = pin(config["direction_pin"], Pin.OUT, value=int(self.safe >= _FULL))
-        self._direction = direction.value
+        self._direction_pin, self._direction = direction, direction.value
         output = _Output(config["pin"], config["frequency"], abs(self.safe - _FULL))
         self._outputs = (output,)
         self._effort = output.write
-        self._find_registers(direction)
+        self.find_registers()
 
     @micropython.viper
     def write(self, level: int):

@@ -9,6 +9,7 @@ _SLICE_BYTES = 0x14
 _DIVIDER = 0x04
 _LEVELS = 0x0C
 _TOP = 0x10
+_CLEARING = 0x3000  # Added to an address, a store there clears the bits given.
 _MOST_COUNTS = 32766  # So that the tick's product stays within 31 bits
 _MOST_DIVIDER = 4095
 _SET_PINS = 0xD0000014 if RP2040 else 0xD0000018
@@ -28,31 +29,34 @@ def _channel(pin: Pin) -> "tuple[int, int]":
 
 
 def use_registers(drive: Drive, pins: "list[Pin]", direction: "Pin | None") -> None:
-    """Give a drive its `top` and `stores`, for PWM that is already running on these pins.
-
-    A store sets both channels of a slice, so there are none if the other is someone else's.
-    """
+    """Give a drive its `top` and `stores`, for PWM that is already running on these pins."""
+    drive.top, drive.stores = 0, ()
     channels = [_channel(pin) for pin in pins]
     forward, back = channels[0], channels[-1]
     if len(pins) == 2 and forward == back:
         raise ValueError("the bridge's two pins share one PWM channel; use neighbouring pins")
-    for register, shift in channels:
-        if (register, 16 - shift) not in channels and mem32[register] >> 16 - shift & 0xFFFF:
-            return
     if direction and (not repr(direction).startswith("Pin(GPIO") or _number(direction) > 31):
         return
     tops = [_top(register - _LEVELS) for register, _ in channels]
     drive.off()
     if min(tops) != max(tops):
         return
+    mine = [0xFFFF << shift for _, shift in channels]
     ahead = behind = rest = (0, 0)
     if direction:
         ahead, behind = ((each, 1 << _number(direction)) for each in (_SET_PINS, _CLEAR_PINS))
         rest = ahead if drive.safe >= FULL else behind
     elif forward[0] != back[0]:
-        ahead, behind, rest = (back[0], 0), (forward[0], 0), (back[0], mem32[back[0]])
+        ahead, behind = (back[0] + _CLEARING, mine[1]), (forward[0] + _CLEARING, mine[0])
+        rest = ahead if drive.safe >= FULL else behind
+    else:
+        mine = [mine[0] | mine[-1]]
+    # A slice's two channels share a register, and the other may be another drive's.
+    keep = [bits ^ 0xFFFFFFFF for bits in mine]
+    side = 0 if drive.safe >= FULL else -1
+    safe = channels[side][0], mem32[channels[side][0]] & mine[side], keep[side]
     drive.top = tops[0]
-    drive.stores = forward + ahead + back + behind + (forward[0], mem32[forward[0]]) + rest
+    drive.stores = forward + (keep[0],) + ahead + back + (keep[-1],) + behind + safe + rest
 
 
 def _top(base: int) -> int:

@@ -68,11 +68,18 @@ def test_a_store_to_the_register_spans_off_to_fully_on(chip, pin, frequency):
         assert port.share(pin) == share
 
 
-def test_no_register_where_it_would_disturb_or_cannot_serve():
-    drivers = Rp2("RP2040").load()
-    drivers.open_drive(pwm_on(1, safe=30000))
-    for config in (pwm_on(0), pwm_on(4, frequency=10), bridge_on(0, 8)):
-        assert drivers.open_drive(config).top == 0
+def test_no_register_where_it_cannot_serve():
+    assert Rp2("RP2040").load().open_drive(pwm_on(4, frequency=10)).top == 0
+
+
+def test_two_drives_on_one_slice_keep_each_others_half_and_share_its_top():
+    drivers, opened = Rp2("RP2040").load(), []
+    drivers.open_drives([pwm_on(0, 5000), pwm_on(1, 10000, safe=65535)], opened)
+    assert [drive.stores[1:3] for drive in opened] == [(0, 0xFFFF0000), (16, 0xFFFF)]
+    assert [drive.stores[11] for drive in opened] == [0, 12500 << 16]
+    assert opened[0].top == opened[1].top == 12501
+    with pytest.raises(ValueError, match="share one PWM channel"):
+        drivers.open_drives([pwm_on(0), pwm_on(16)], [])
 
 
 def test_a_bridge_on_one_slice_has_a_register_either_way_round():
@@ -84,15 +91,16 @@ def test_a_bridge_on_one_slice_has_a_register_either_way_round():
 
 
 def test_a_bridge_on_two_slices_clears_the_other_side_first():
-    forward, back = 0x40050048, 0x4005005C
+    forward = 0x40050048, 16, 0xFFFF, 0x4005305C, 0xFFFF
+    back = 0x4005005C, 0, 0xFFFF0000, 0x40053048, 0xFFFF0000
     stores = Rp2("RP2040").load().open_drive(bridge_on(7, 8)).stores
-    assert stores == (*(forward, 16, back, 0), *(back, 0, forward, 0), *(forward, 0, back, 0))
+    assert stores == (*forward, *back, forward[0], 0, *forward[2:])
 
 
 def test_a_direction_pin_is_set_and_cleared_by_register():
     config = {**pwm_on(0, safe=65535), "kind": "bridge_dir", "direction_pin": 5}
     stores = Rp2("RP2040").load().open_drive(config).stores
-    assert stores[2::4] == (0xD0000014, 0xD0000018, 0xD0000014) and stores[3::4] == (32,) * 3
+    assert stores[3::5] == (0xD0000014, 0xD0000018, 0xD0000014) and stores[4::5] == (32,) * 3
 
 
 @pytest.mark.parametrize("chip", CHIPS)

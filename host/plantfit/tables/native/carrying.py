@@ -46,17 +46,23 @@ def with_step(table: Table, chip: str) -> Table:
 
 def takes_whole_tick(wiring: Sequence[int]) -> bool:
     """Whether a board that reports these words reaches its clock and its rig by register."""
-    if not wiring:
-        return False
-    reads = wiring[_STATE["BY_REGISTER"]] or wiring[_STATE["CONVERSIONS"]]
-    return bool(wiring[_STATE["CLOCK"]] and reads and wiring[_STATE["DRIVE_TOP"]])
+    state = [0] * _STATE["CLOCK"] + list(wiring)
+    drives = _STATE["PARTS"] + _STATE["R_WORDS"] * state[_STATE["SENSORS"]]
+    reads = (
+        state[at + _STATE["R_BY_REGISTER"]] or state[at + _STATE["R_CONVERSIONS"]]
+        for at in range(_STATE["PARTS"], drives, _STATE["R_WORDS"])
+    )
+    writes = state[drives + _STATE["D_TOP"] :: _STATE["D_WORDS"]]
+    return all([state[_STATE["CLOCK"]], *reads, *writes])
 
 
 def with_tick(linked: Table, wiring: Sequence[int]) -> Table:
     """With the handler of an RP2040's alarm, for a board that reports this wiring."""
-    words = [form.wrapped(w) for w in (*wiring, *messages.run_words(linked.description["plan"]))]
+    words = [form.wrapped(w) for w in (*messages.run_words(linked.description["plan"]), *wiring)]
+    changing = range(_STATE["TIMER_US"])
+    state = Memory([*changing, *words], changing)
     chip = functions(__package__, "rp2040.py")
-    memories = {"state": Memory(words), "table": Memory(), "ring": Memory()}
+    memories = {"state": state, "table": Memory(), "ring": Memory()}
     names: dict[str, Source | Pointer | form.Call | int] = {
         **{name: Pointer(name) for name in memories},
         **{f"S.{name}": at for name, at in _STATE.items()},
@@ -67,12 +73,12 @@ def with_tick(linked: Table, wiring: Sequence[int]) -> Table:
         "guard.shut_down": chip["shut_down"],
         "_give_way": chip["give_way"],
         "_read": chip["read"],
-        "oversampled": functions("plantfit_board", "drivers/adc_rp2.py")["Oversampled.read"],
+        "convert": functions("plantfit_board", "drivers/adc_rp2.py")["_convert"],
         "_BASE": _RP2040_ADC,
-        "self.conversions": words[_STATE["CONVERSIONS"]],
     }
     run, own = kernel_form(linked), b""
-    small = packed(run, _memory(linked).words, range(layout.FIRST_FREE))
+    logged = state.words[_STATE["LOGGED"]] + state.words[_STATE["CHANNELS"]]
+    small = packed(run, _memory(linked).words, range(max(logged, layout.FIRST_FREE)))
     # With words of its own, the board can free the instructions. A long sequence is not copied.
     if 8 * len(small.words) < linked.size:
         run, own = small.function, struct.pack(f"<{len(small.words)}i", *small.words)

@@ -16,7 +16,7 @@ S: Any = None
 state: Any = None
 ptr32: Any = None
 tick: Any = None
-oversampled: Any = None
+convert: Any = None
 
 
 def handler() -> None:
@@ -27,17 +27,23 @@ def handler() -> None:
 
 
 def shut_down(fault: int) -> None:
-    """The output goes safe here and now. The main loop then finds the fault, and latches it."""
-    if state[S.SAFE + 2]:
-        ptr32(state[S.SAFE + 2])[0] = state[S.SAFE + 3]
-    ptr32(state[S.SAFE])[0] = state[S.SAFE + 1]
+    """Every output goes safe here and now. The main loop then finds the fault, and latches it."""
+    at = S.PARTS + S.R_WORDS * state[S.SENSORS] + S.D_SAFE
+    end = at + S.D_WORDS * state[S.DRIVES]
+    while at < end:
+        if state[at + 3]:
+            ptr32(state[at + 3])[0] = state[at + 4]
+        register = ptr32(state[at])
+        register[0] = (register[0] & state[at + 2]) | state[at + 1]
+        at += S.D_WORDS
     ptr32(_TIMER)[_ARMED] = 1
     state[S.FAULT] = fault
     state[S.RUNNING] = 0
 
 
-def read() -> Any:
-    return oversampled(0)
+def read(index: int) -> Any:
+    at = S.PARTS + S.R_WORDS * index
+    return convert(state[at + S.R_CONVERSIONS], state[at + S.R_COMMAND])
 
 
 def give_way() -> None:

@@ -16,7 +16,7 @@ class Source:
 
 @cache
 def functions(package: str, file: str) -> dict[str, Source]:
-    """A module's functions, and its methods as "Class.name". It is read, never run."""
+    """A module's functions, by name. It is read, never run."""
     module = ast.parse(files(package).joinpath(file).read_bytes())
     constants: dict[str, int] = {}
     for node in module.body:
@@ -25,16 +25,8 @@ def functions(package: str, file: str) -> dict[str, Source]:
                 constants[name] = ast.literal_eval(number)
             case ast.Assign([ast.Name(name)], ast.Constant(int(plain))):
                 constants[name] = plain
-    scopes = [("", module.body)]
-    scopes += [
-        (f"{node.name}.", node.body) for node in module.body if isinstance(node, ast.ClassDef)
-    ]
-    return {
-        prefix + node.name: Source(node, constants)
-        for prefix, body in scopes
-        for node in body
-        if isinstance(node, ast.FunctionDef)
-    }
+    definitions = (node for node in module.body if isinstance(node, ast.FunctionDef))
+    return {definition.name: Source(definition, constants) for definition in definitions}
 
 
 def kernel() -> Source:
