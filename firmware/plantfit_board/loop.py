@@ -10,6 +10,9 @@ from plantfit_board.drivers import clock
 from plantfit_board.guard import Guard
 from plantfit_wire import faults, layout, messages
 
+if drivers.RP2040:  # Now, since a module loaded late would split the free RAM for good.
+    from plantfit_board.drivers.alarm_rp2 import Alarm
+
 if False:
     from typing import Any
 
@@ -104,7 +107,10 @@ class Loop:
         self.stop()
         self.guard.require_clear()
         self.forget()
-        tick.ring = bytearray(4 * slots * channels)
+        try:
+            tick.ring = bytearray(4 * slots * channels)
+        except MemoryError:
+            raise ValueError("its free RAM is in pieces; reset it, or shorten the run") from None
         self.channels, self.slots = channels, slots
         self._timer_us = period // messages.timer_ticks(period)
         # An alarm that is set for a time already past would never come.
@@ -122,8 +128,6 @@ class Loop:
         self.guard.arm()
         tick.enable(1)
         if self.machine_code == "tick":
-            from plantfit_board.drivers.alarm_rp2 import Alarm
-
             self._timer = Alarm()  # Kept before it starts, so that any exception can still stop it.
             self._timer.start(table, code)
         else:

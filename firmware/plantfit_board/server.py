@@ -21,6 +21,7 @@ if False:
     from typing import Any
 
 _READ_BYTES = 1024
+_MOST_FRAMES = 6  # Sent in one go; the host repeats a request after eight.
 
 
 class Server:
@@ -43,6 +44,8 @@ class Server:
                 if station.loop:
                     station.loop.renew()
                 self._answer(frame)
+                if frame[0] == messages.CHUNK:
+                    self._keep_up()
             station.service()
             if not station.plan or ticks_diff(ticks_ms(), self._heard) > 2 * messages.LEASE_MS:
                 telemetry.on = False
@@ -78,11 +81,11 @@ class Server:
                 return station.loaded_description(offset, _READ_BYTES)
             return bytes(store.read((store.RIG, store.TABLE)[what], offset, _READ_BYTES))
         if kind == messages.BEGIN:
-            size = struct.unpack(messages.WORD, payload)[0]
+            size = struct.unpack_from(messages.WORD, payload)[0]
             if size > layout.MAX_BYTES:
                 raise ValueError("the upload is too large")
             self._upload = bytearray()
-            self._upload = station.allocate(size)
+            self._upload = station.allocate(size, payload[4:] == bytes([messages.START]))
         elif kind == messages.CHUNK:
             offset = struct.unpack_from(messages.WORD, payload)[0]
             if offset + len(payload) - 4 > len(self._upload):
@@ -95,7 +98,7 @@ class Server:
             self._telemetry.follow(tag, 0)
             self._telemetry.on = not station.plan["standalone"]
         elif kind == messages.SWAP:
-            station.swap(self._uploaded(payload))
+            station.swap(self._uploaded(payload), self._keep_up)
         elif kind == messages.SET:
             if len(payload) == 4:
                 payload = struct.pack(messages.WORD, layout.SETPOINT) + payload
@@ -118,6 +121,16 @@ class Server:
         else:
             raise ValueError("unknown request")
         return None
+
+    def _keep_up(self) -> None:
+        """While a table comes in and is checked. The host waits for that, so it is not silent."""
+        station, telemetry = self._station, self._telemetry
+        station.service()
+        if station.loop:
+            station.loop.renew()
+            for _ in range(_MOST_FRAMES):
+                if telemetry.on and telemetry.due(station.loop):
+                    telemetry.send(station.loop)
 
     def _uploaded(self, payload: bytes) -> bytearray:
         upload, self._upload = self._upload, bytearray()

@@ -1,5 +1,6 @@
 """What the board holds (a rig, a loop, tables) and what may be done with it."""
 
+import gc
 import json
 import struct
 from binascii import crc32
@@ -9,7 +10,7 @@ from plantfit_board.loop import Loop
 from plantfit_wire import faults, layout, messages
 
 if False:
-    from typing import Any
+    from typing import Any, Callable
 
 
 def _description_text(table: bytearray) -> bytes:
@@ -84,19 +85,16 @@ class Station:
         self._require_rest()
         self.wired().zero()
 
-    def allocate(self, size: int) -> bytearray:
-        """The last run's log gives way to an upload that would not fit beside it."""
-        try:
-            return bytearray(size)
-        except MemoryError:
-            if self.running() or not self.loop:
-                raise
-        self.loop.forget()
-        self.plan = {}
+    def allocate(self, size: int, to_start: bool) -> bytearray:
+        """The last run gives way to the next at once, so that the free RAM is in one piece."""
+        loop = None if self.running() else self.loop
+        if loop and ((to_start and not loop.guard.fault) or size > gc.mem_free() // 4):
+            self.plan, self._description = {}, b""
+            loop.forget()
         return bytearray(size)
 
-    def _described(self, table: bytearray) -> "dict[str, Any]":
-        description = layout.describe(table)
+    def _described(self, table: bytearray, meanwhile: "Any" = None) -> "dict[str, Any]":
+        description = layout.describe(table, meanwhile)
         if description.get("plan", {}).get("rig") != self.rig_crc:
             raise ValueError("the table was made for another rig; upload it again")
         return description
@@ -109,13 +107,15 @@ class Station:
         if description["plan"]["standalone"]:
             self.watchdog.arm()
             self._standalone = True
+        self._description = _description_text(table)
         loop.start(table, description)
-        self.plan, self._description = description["plan"], _description_text(table)
+        self.plan = description["plan"]
 
-    def swap(self, table: bytearray) -> None:
+    def swap(self, table: bytearray, meanwhile: "Callable[[], object]") -> None:
+        """Checking a table takes a good part of a second, so it calls `meanwhile` often."""
+        description = self._described(table, meanwhile)
         if not self.running():
             raise ValueError("no loop is running")
-        description = self._described(table)
         if messages.run_words(description["plan"]) != messages.run_words(self.plan):
             raise ValueError("the new table has another period; stop the loop and start that one")
         self.wired().swap(table, description)

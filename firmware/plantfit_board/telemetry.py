@@ -24,6 +24,10 @@ class Telemetry:
     def follow(self, tag: int, first: int) -> None:
         self._tag, self._sent, self.on = tag, first & _MASK, True
 
+    def due(self, loop: Loop) -> bool:
+        """Whether a full frame is waiting."""
+        return 4 * loop.channels * ((tick.count() - self._sent) & _MASK) >= frames.MAX_PAYLOAD
+
     def send(self, loop: Loop) -> bool:
         """Send one frame's worth. Returns whether a further full frame is waiting."""
         running = loop.guard.armed  # Read before the count, so that no last sample is missed.

@@ -8,6 +8,9 @@ import json
 import struct
 from binascii import crc32
 
+if False:
+    from typing import Any
+
 MAGIC = b"PFTB"
 VERSION = 1
 MAX_BYTES = 131072
@@ -57,10 +60,11 @@ _TERM = "rns"
 _TAIL = "snrsnnwsm"
 
 
-def describe(table: "bytes | bytearray") -> "dict":  # type: ignore[type-arg]
+def describe(table: "bytes | bytearray", meanwhile: "Any" = None) -> "dict[str, Any]":
     """Check a table and return its description. ValueError says what is wrong.
 
     A table that passes touches no memory but its own, and ends, since it only jumps forward.
+    `meanwhile` is called before each instruction.
     """
     size = len(table)
     if not 4 * FIRST_FREE + 8 <= size <= MAX_BYTES or bytes(table[:4]) != MAGIC:
@@ -72,7 +76,7 @@ def describe(table: "bytes | bytearray") -> "dict":  # type: ignore[type-arg]
     if crc32(view[: size - 4]) != struct.unpack_from("<I", view, size - 4)[0]:
         raise ValueError("it is damaged: the checksum is wrong")
     _require(4 * FIRST_FREE <= entry < end <= size - 4 and (entry | end) % 4 == 0)
-    starts = _check_code(view, entry, end)
+    starts = _check_code(view, entry, end, meanwhile)
     description = json.loads(bytes(view[end : size - 4]))
     _require(isinstance(description, dict))
     body = description.get("body")
@@ -94,7 +98,7 @@ def _require(condition: bool) -> None:
         raise ValueError("its code is malformed")
 
 
-def _check_code(view: memoryview, entry: int, end: int) -> bytearray:
+def _check_code(view: memoryview, entry: int, end: int, meanwhile: "Any") -> bytearray:
     """Returns, for each word, one more than the instruction that starts there, or else zero."""
     starts = bytearray(end // 4)
     targets: list[int] = []
@@ -118,6 +122,8 @@ def _check_code(view: memoryview, entry: int, end: int) -> bytearray:
 
     at, op = entry, ROW
     while at < end:
+        if meanwhile:
+            meanwhile()
         start = at
         op = take(at, "n")[0]
         _require(op < len(_FIELDS))

@@ -21,7 +21,6 @@ sys.path.insert(0, str(Path(__file__).parent))
 from board_speed import arm_model, boxed_model
 
 import plantfit
-from plantfit.blocks import cost
 from plantfit.control.simulation import simulate_loop
 from plantfit.tables.native import c_function, llvm
 from plantfit.tables.native.carrying import kernel_form
@@ -89,7 +88,7 @@ def compare(title: str, table: plantfit.Table, inputs: dict[str, Any], folder: P
     worst, peer = max(ours["cycles"]), max(theirs["cycles"])
     print(
         f"{title:24} {worst / MHZ:5.2f} us, predicted "
-        f"{cost.in_machine_code(table.step_seconds) * 1e6:5.2f}, in {len(code):,} bytes; "
+        f"{table.machine_seconds * 1e6:5.2f}, in {len(code):,} bytes; "
         f"gcc -O2 {peer / MHZ:5.2f} us: {worst / peer:.2f} of its time"
     )
 

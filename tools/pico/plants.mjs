@@ -30,7 +30,8 @@ class RcCircuit {
     return this.output;
   }
 
-  adcCode() {
+  adcCode(channel = 0) {
+    if (channel) return 0;
     const code = Math.round(((this.volts + this.noise * this.random()) / SUPPLY) * 4095);
     return Math.min(Math.max(code, 0), 4095);
   }
@@ -97,4 +98,36 @@ class Buck extends RcCircuit {
   }
 }
 
-export const PLANTS = { rc: RcCircuit, arm: Arm, buck: Buck };
+/** Two of those circuits: GP0 charges GP26, and GP1 charges GP27 half as quickly. */
+class TwoCircuits {
+  constructor(options) {
+    const slower = { ...options, tau: 2 * options.tau, seed: options.seed + 1 };
+    this.circuits = [new RcCircuit(options), new RcCircuit(slower)];
+  }
+
+  get input() {
+    return this.circuits.map((circuit) => circuit.input);
+  }
+
+  get output() {
+    return this.circuits.map((circuit) => circuit.output);
+  }
+
+  drive(...duties) {
+    this.circuits.forEach((circuit, i) => circuit.drive(duties[i]));
+  }
+
+  advance(seconds) {
+    for (const circuit of this.circuits) circuit.advance(seconds);
+  }
+
+  adcCode(channel) {
+    return this.circuits[channel]?.adcCode() ?? 0;
+  }
+
+  encoderCount() {
+    return 0;
+  }
+}
+
+export const PLANTS = { rc: RcCircuit, arm: Arm, buck: Buck, 'two-rc': TwoCircuits };

@@ -9,7 +9,7 @@ import { PLANTS } from './plants.mjs';
 import { Stopwatch } from './stopwatch.mjs';
 import { Wiring } from './wiring.mjs';
 
-const USAGE = `node serve.mjs --uf2 IMAGE --rom BOOT_ROM [--port 0] [--plant rc|arm|buck]
+const USAGE = `node serve.mjs --uf2 IMAGE --rom BOOT_ROM [--port 0] [--plant rc|arm|buck|two-rc]
                [--tau 0.1] [--noise 0.002] [--seed 1] [--ideal 0]`;
 const STEP_NANOS = 1e5;
 const TURN_NANOS = 1e6; // Between two looks at the socket.

@@ -84,20 +84,20 @@ export class Wiring {
     const { adc } = this.mcu;
     const convert = adc.onADCRead;
     const read = adc.readUint32.bind(adc);
-    const sample = () => {
+    const sample = (channel) => {
       this.advancePlant();
-      return (adc.channelValues[0] = this.plant.adcCode());
+      return (adc.channelValues[channel] = this.plant.adcCode(channel));
     };
     adc.onADCRead = (channel) => {
       if (adc.cs & ADC_START_MANY) adc.busy = false;
       else {
-        sample();
+        sample(channel);
         convert(channel);
       }
     };
     adc.readUint32 = (offset) => {
-      const running = offset === ADC_RESULT && adc.cs & ADC_START_MANY && adc.activeChannel === 0;
-      return running ? sample() : read(offset);
+      const running = offset === ADC_RESULT && adc.cs & ADC_START_MANY;
+      return running ? sample(adc.activeChannel) : read(offset);
     };
   }
 }

@@ -1,9 +1,10 @@
-"""Predicts what a program costs the kernel in its worst tick, on an RP2040 at 125 MHz.
+"""Predicts what a program costs in its worst tick, on an RP2040 at 125 MHz.
 
-tools/benchmarks/board_speed.py compares these predictions with the emulated chip.
+tools/benchmarks/code_speed.py and board_speed.py compare these predictions with the emulated chip.
 """
 
 import math
+from typing import NamedTuple
 
 from plantfit.blocks.affine import Signal
 from plantfit.blocks.lowering import Branch, Operation, Row, Tree, lowered
@@ -11,15 +12,24 @@ from plantfit.blocks.model_program import model_program
 from plantfit.blocks.program import Delay, Play, Product
 from plantfit.models.model import Model
 
-CALL = 4.5e-6
-_ROW = 0.78e-6
-_TERM = 0.50e-6
-_SPLIT = 0.60e-6  # With the ELSE that ends its first side
-_RAMP = 0.60e-6
-_MIX = 0.60e-6
-_JOIN = 0.35e-6
-_OTHERS = {Product: 1.4e-6, Delay: 1.0e-6, Play: 1.7e-6}
-_SPEED_UP = 4.0
+
+class Costs(NamedTuple):
+    """In microseconds. A `shift` is a term whose coefficient is a power of two."""
+
+    row: float
+    term: float
+    shift: float
+    split: float  # With the ELSE that ends its first side
+    ramp: float
+    mix: float
+    join: float
+    others: dict[type, float]
+
+
+VIPER = Costs(0.78, 0.50, 0.50, 0.60, 0.60, 0.60, 0.35, {Product: 1.4, Delay: 1.0, Play: 1.7})
+MACHINE = Costs(0.11, 0.115, 0.04, 0.07, 0.30, 0.19, 0.0, {Product: 0.4, Delay: 0.2, Play: 0.45})
+CALL = 4.5e-6  # Of the viper kernel
+LEAST_SPEED_UP = 4.0  # Of machine code over viper, on any kind of table
 _SEARCHED_RAMPS = 8  # Deeper than this, every ramp is taken to be entered.
 
 _Known = dict[Signal, tuple[float, float]]
@@ -29,47 +39,55 @@ def model_seconds(model: Model) -> float:
     return CALL + seconds(lowered(model_program(model).steps))
 
 
-def in_machine_code(step_seconds: float) -> float:
-    """From the viper kernel's cost, its call included."""
-    return (step_seconds - CALL) / _SPEED_UP
+def seconds(operations: list[Operation], costs: Costs = VIPER, precise: bool = False) -> float:
+    if precise:
+        costs = costs._replace(term=2 * costs.term)
+    return _cost(costs, operations, {}, 0, False) / 1e6
 
 
-def seconds(operations: list[Operation]) -> float:
-    return _cost(operations, {}, 0, False)
-
-
-def _cost(operations: list[Operation], known: _Known, ramps: int, mixing: bool) -> float:
+def _cost(
+    costs: Costs, operations: list[Operation], known: _Known, ramps: int, mixing: bool
+) -> float:
     total = 0.0
     for operation in operations:
         if isinstance(operation, Row):
-            terms = operation.value.terms.values()
-            free = any(math.frexp(coefficient)[0] == 0.5 for coefficient in terms)
-            total += _ROW + _TERM * (len(terms) - free) + _MIX * (mixing and operation.mixed)
+            total += _row_cost(costs, operation) + costs.mix * (mixing and operation.mixed)
         elif isinstance(operation, Tree):
-            total += _cost(operation.operations, {}, 0, False) + _JOIN * operation.blends
+            total += _cost(costs, operation.operations, {}, 0, False)
+            total += costs.join * operation.blends
         elif isinstance(operation, Branch):
-            total += _SPLIT + _branch_cost(operation, known, ramps, mixing)
+            total += costs.split + _branch_cost(costs, operation, known, ramps, mixing)
         else:
-            total += _OTHERS[type(operation)]
+            total += costs.others[type(operation)]
     return total
 
 
-def _branch_cost(branch: Branch, known: _Known, ramps: int, mixing: bool) -> float:
+def _row_cost(costs: Costs, row: Row) -> float:
+    """One signal with a positive power of two is the row's base, which is not a term."""
+    fractions = [math.frexp(coefficient)[0] for coefficient in row.value.terms.values()]
+    shifts = sum(abs(fraction) == 0.5 for fraction in fractions)
+    terms = costs.term * (len(fractions) - shifts)
+    return costs.row + terms + costs.shift * (shifts - (0.5 in fractions))
+
+
+def _branch_cost(costs: Costs, branch: Branch, known: _Known, ramps: int, mixing: bool) -> float:
     """The dearest way through that the splits above leave open."""
     least, most = known.get(branch.signal, (-math.inf, math.inf))
     start, end = branch.threshold - branch.width / 2, branch.threshold + branch.width / 2
     ramps += branch.width > 0
     if branch.width and ramps > _SEARCHED_RAMPS:
-        return _RAMP + _cost(branch.below + branch.above, known, ramps, True)
+        return costs.ramp + _cost(costs, branch.below + branch.above, known, ramps, True)
     ways = (
         (-math.inf, start, branch.below, False),
         (end, math.inf, branch.above, False),
         (start, end, branch.below + branch.above, True),
     )
-    costs = [0.0]
+    totals = [0.0]
     for low, high, operations, blend in ways:
         within = max(low, least), min(high, most)
         if within[0] < within[1]:
             narrowed = {**known, branch.signal: within}
-            costs.append(_RAMP * blend + _cost(operations, narrowed, ramps, mixing or blend))
-    return max(costs)
+            totals.append(
+                costs.ramp * blend + _cost(costs, operations, narrowed, ramps, mixing or blend)
+            )
+    return max(totals)

@@ -17,9 +17,11 @@ MachineCode = Literal["tick", "kernel", ""]  # How much of the tick is that
 
 # Seconds on an RP2040 at 125 MHz, cache misses included. Others may need as many cycles.
 _REFERENCE_HZ = 125e6
-_HANDLER = 1.5e-6
+_HANDLER = 0.9e-6
+_HANDLED = 0.2e-6  # Each sensor, each drive, and each four words logged
 _CONVERSION = 2.1e-6
-_VIPER_TICK = 18e-6
+_VIPER_TICK = 13e-6
+_VIPER_HANDLED = 2e-6
 _CACHE_MISSES = 35e-6  # Of an RP2, whose MicroPython calls the viper tick from serial flash
 _DRIVER_CALL = 6e-6
 _STREAMED_WORD = 5.5e-6
@@ -67,19 +69,23 @@ class Capacity:
         """The predicted worst-case cost of the whole tick."""
         machine_code = self.machine_code if machine_code is None else machine_code
         table: float = self.linked.description["linked_s"]
-        conversions = getattr(self.rig.sensor, "oversample", 1)
+        if machine_code:
+            around = (table - self.linked.step_seconds) / cost.LEAST_SPEED_UP
+            table = self.linked.machine_seconds + around
+        sensors, drives = self.rig.sensors, self.rig.drives
+        conversions = sum(getattr(sensor, "oversample", 0) for sensor in sensors)
+        waited_for = conversions * (conversions > 1)  # One alone runs freely.
+        words: float = len(sensors) + len(drives) + self.linked.description["plan"]["channels"] / 4
         if machine_code == "tick":
-            converting = _CONVERSION * conversions * (conversions > 1)
-            return (_HANDLER + cost.in_machine_code(table)) * self._slowness + converting
-        if machine_code == "kernel":
-            table = cost.CALL + cost.in_machine_code(table)
-        by_register = self.identity["platform"] in ("rp2", "emulator")
-        calls = conversions * (conversions > 1 or not by_register)
-        calls += len(self.rig.drive.pins) * (
-            not by_register or isinstance(self.rig.drive, parts.Relay | parts.Dac)
-        )
-        table += _CACHE_MISSES * by_register
-        return (table + _VIPER_TICK + _DRIVER_CALL * calls) * self._slowness
+            return (_HANDLER + _HANDLED * words + table) * self._slowness + _CONVERSION * waited_for
+        table += _VIPER_TICK + _VIPER_HANDLED * words + cost.CALL * bool(machine_code)
+        if self.identity["platform"] in ("rp2", "emulator"):
+            calls = len(sensors) * bool(waited_for)
+            calls += sum(isinstance(drive, parts.Relay | parts.Dac) for drive in drives)
+            table += _CACHE_MISSES + _CONVERSION * waited_for
+        else:
+            calls = max(conversions, len(sensors)) + sum(len(drive.pins) for drive in drives)
+        return (table + _DRIVER_CALL * calls) * self._slowness
 
     def least_period(self, machine_code: MachineCode | None = None) -> float:
         """With nothing streamed."""
@@ -115,7 +121,9 @@ class Capacity:
         if self.least_every() > 1:
             if 0 < plan["samples"] <= most:
                 return Logging(every, plan["samples"], burst=True)
-            if plan["channels"] != 5:  # A test signal is playing, and a fit needs all of it.
+            if plan.get(
+                "excited", plan["channels"] != 5
+            ):  # A test signal is playing, and a fit needs all of it.
                 raise RigError(self._too_long(most))
             every = self.least_every()
         while slots * every * period < _LOG_SECONDS and 2 * slots <= most:

@@ -1,8 +1,9 @@
 """Requests and replies over a port that may lose or damage bytes."""
 
+import math
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from plantfit.errors import BoardError
 from plantfit_wire import frames, messages
 
 _RETRY_READS = 4  # Empty reads before a request is sent again; well within the board's lease.
+PING_SECONDS = 0.15
 
 
 class NoAnswer(BoardError):
@@ -67,6 +69,16 @@ class Link:
             noise = bool(skipped) and not decoder.held.startswith(frames.SYNC)
             timed_out = len(data) < wanted or (noise and time.monotonic() > deadline)
         return Frame(*found)
+
+    def keep_alive(self, busy: Callable[[], bool]) -> None:
+        """Keep a running loop's lease, and its samples, for as long as another thread is `busy`."""
+        pinged = -math.inf
+        while busy():
+            if time.monotonic() - pinged > PING_SECONDS:
+                self.send(messages.PING)
+                pinged = time.monotonic()
+            if frame := self.receive():
+                self.unasked.append(frame)
 
     def resynchronise(self) -> None:
         """After a long silence, stop waiting for the rest of a frame that has lost bytes."""

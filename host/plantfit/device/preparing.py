@@ -1,8 +1,10 @@
 """Suits a linked table to one board: how it logs, and its machine code."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 from plantfit.device.board import Board
@@ -27,7 +29,7 @@ def _capacity(board: Board, linked: Table, report: Mapping[str, Any]) -> Capacit
         whole_tick = carrying.takes_whole_tick(report["wiring"])
     else:  # The drivers are not open yet, so this is a forecast.
         pico = emulated or "RP2040" in identity["machine"]
-        whole_tick = pico and not isinstance(rig.drive, parts.Relay | parts.Dac)
+        whole_tick = pico and not any(isinstance(d, parts.Relay | parts.Dac) for d in rig.drives)
     return Capacity(identity, rig, linked, whole_tick)
 
 
@@ -42,7 +44,10 @@ def send(board: Board, action: int, linked: Table, like: Table | None = None) ->
         report = board.report()
         able = _capacity(board, linked, report)
         try:
-            table = _with_machine_code(able, _planned(able, report, like), report)
+            table = _planned(able, report, like)
+            if able.identity["chip"] and able.machine_code:
+                make = partial(_with_machine_code, able, table, report["wiring"])
+                table = make() if like is None else _while_running(board, make)
         except TableError:  # There is no room for it beside a very large table.
             portable = replace(able, identity={**able.identity, "chip": None}, whole_tick=False)
             table = _planned(portable, report, like)
@@ -69,12 +74,18 @@ def _planned(able: Capacity, report: Mapping[str, Any], like: Table | None) -> T
     return Table.assemble(words, code, description)
 
 
-def _with_machine_code(able: Capacity, planned: Table, report: Mapping[str, Any]) -> Table:
-    if not able.identity["chip"] or not able.machine_code:
-        return planned
+def _with_machine_code(able: Capacity, planned: Table, wiring: list[int]) -> Table:
     if able.machine_code == "tick":
-        return carrying.with_tick(planned, report["wiring"])
+        return carrying.with_tick(planned, wiring)
     return carrying.with_kernel(planned, able.identity["chip"])
+
+
+def _while_running(board: Board, make: Callable[[], Table]) -> Table:
+    """Compiling takes longer than the loop's lease."""
+    with ThreadPoolExecutor(1) as compiler:
+        made = compiler.submit(make)
+        board.link.keep_alive(lambda: not made.done())
+        return made.result()
 
 
 def _as_before(able: Capacity, plan: Mapping[str, Any]) -> Logging:

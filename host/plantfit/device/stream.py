@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from plantfit.arrays import Floats
-from plantfit.device.link import Link, NoAnswer
+from plantfit.device.link import PING_SECONDS, Link, NoAnswer
 from plantfit.device.ports import READ_SECONDS
 from plantfit.tables.scaling import Slot
 from plantfit_wire import faults, layout, messages
 
-_PING_SECONDS = 0.15
 _SILENT_READS = 40
 _ORDER = ("drive", "measured", "setpoint", "reference", "prediction", "dither")
 
@@ -59,7 +58,7 @@ class Stream:
             if silent > 5:
                 link.resynchronise()
             passed = max(time.monotonic() - pinged, (self.count - pinged_count) * self._period)
-            if frame is None or passed >= _PING_SECONDS:
+            if frame is None or passed >= PING_SECONDS:
                 link.send(messages.PING)
                 pinged, pinged_count = time.monotonic(), self.count
             if frame is None:

@@ -41,7 +41,8 @@ def compile_program(
     described = {
         "kind": kind,
         "period_s": program.period,
-        "step_s": round(cost.CALL + cost.seconds(operations) * (1.6 if precise else 1), 8),
+        "step_s": round(cost.CALL + cost.seconds(operations, cost.VIPER, precise), 8),
+        "machine_s": round(cost.seconds(operations, cost.MACHINE, precise), 9),
         "ports": slots,
         "signals": len(assembler.words),
         **program.notes,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from plantfit.blocks import cost
 from plantfit.errors import TableError
 from plantfit.storage import PathLike, write_whole
 from plantfit.tables.scaling import Slot
@@ -88,6 +89,12 @@ class Table:
     def step_seconds(self) -> float:
         """The predicted worst-case cost of one step on an RP2040 at 125 MHz, without a rig."""
         return float(self.description["step_s"])
+
+    @property
+    def machine_seconds(self) -> float:
+        """The same as machine code; `step_seconds` is the viper kernel's."""
+        at_most = (self.step_seconds - cost.CALL) / cost.LEAST_SPEED_UP
+        return float(self.description.get("machine_s", at_most))
 
     @property
     def ports(self) -> dict[str, Slot]:

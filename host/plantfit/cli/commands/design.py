@@ -53,7 +53,6 @@ def _coefficients(_: click.Context, __: click.Parameter, text: str | None) -> An
 def design(model: Path, out: Path | None, chip: str, **options: Any) -> Outcome:
     """Make a controller from a model, and check it in the board's arithmetic."""
     import plantfit
-    from plantfit.blocks.cost import in_machine_code
 
     controller = plantfit.design(plantfit.load(model), **options)
     table = plantfit.compile_table(controller, None if chip == "none" else chip)
@@ -61,7 +60,7 @@ def design(model: Path, out: Path | None, chip: str, **options: Any) -> Outcome:
     require_writable(table_file)
     controller.save(out)
     table.save(table_file)
-    step = in_machine_code(table.step_seconds)
+    step = table.machine_seconds
     cost = f"{table.size:,} bytes, about {step * 1e6:.0f} us a step on a Pico"
     return Outcome(
         {**controller.summary(), "step_s": step, "file": out, "table": table_file},
