@@ -5,12 +5,12 @@ import struct
 from binascii import crc32
 from time import ticks_add, ticks_diff, ticks_us
 
-from plantfit_board import drivers, kernel, native, tick
+from plantfit_board import drivers, native, tick
 from plantfit_board.drivers import clock
 from plantfit_board.guard import Guard
 from plantfit_wire import faults, layout, messages
 
-if drivers.RP2040:  # Now, since a module loaded late would split the free RAM for good.
+if drivers.RP2040:
     from plantfit_board.drivers.alarm_rp2 import Alarm
 
 if False:
@@ -107,10 +107,8 @@ class Loop:
         self.stop()
         self.guard.require_clear()
         self.forget()
-        try:
-            tick.ring = bytearray(4 * slots * channels)
-        except MemoryError:
-            raise ValueError("its free RAM is in pieces; reset it, or shorten the run") from None
+        sizes = (min(slots - first, tick.PAGE) for first in range(0, slots, tick.PAGE))
+        tick.ring = [bytearray(4 * channels * size) for size in sizes]
         self.channels, self.slots = channels, slots
         self._timer_us = period // messages.timer_ticks(period)
         # An alarm that is set for a time already past would never come.
@@ -144,7 +142,9 @@ class Loop:
             raise ValueError("that is no place for a setpoint")
         tick.set_signal(place, min(word, layout.FULL_SCALE))
 
-    def _code(self, table: bytearray, description: "dict[str, Any]") -> "tuple[str, Any]":
+    def _code(
+        self, table: bytearray, description: "dict[str, Any]", meanwhile: "Any" = None
+    ) -> "tuple[str, Any]":
         """What the table says of its handler, or else a kernel for the viper tick to call."""
         machine = native.usable(description)
         if machine.get("holds") == "tick" and machine["built_in"] == crc32(tick.built_in()):
@@ -154,11 +154,16 @@ class Loop:
         plan = description["plan"]
         if plan["period_us"] < plan.get("least_portable_us", 20):
             raise ValueError("the table's machine code is for another board; upload it again")
-        return "", kernel.run
+        layout.describe(table, meanwhile)
+        from plantfit_board.kernel import run
 
-    def swap(self, table: bytearray, description: "dict[str, Any]") -> None:
+        return "", run
+
+    def swap(self, table: bytearray, description: "dict[str, Any]", meanwhile: "Any") -> None:
         self._require_signals(table, description)
-        kind, code = self._code(table, description)
+        kind, code = self._code(table, description, meanwhile)
+        if not self.guard.armed:
+            raise ValueError("the loop has stopped")
         if (kind == "tick") != (self.machine_code == "tick"):
             raise ValueError("the new table needs another timer; stop the loop and start that one")
         if kind == "tick":
@@ -173,7 +178,7 @@ class Loop:
     def forget(self) -> None:
         """Free the last run's table, and its log, which after a burst may be most of the RAM."""
         tick.table = tick.incoming = bytearray(4 * layout.LOGGED)
-        tick.ring, self.slots, self.channels = bytearray(), 0, 0
+        tick.ring, self.slots, self.channels = [], 0, 0
         gc.collect()
 
     def renew(self) -> None:

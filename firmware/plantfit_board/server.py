@@ -47,8 +47,9 @@ class Server:
                 if frame[0] == messages.CHUNK:
                     self._keep_up()
             station.service()
-            if not station.plan or ticks_diff(ticks_ms(), self._heard) > 2 * messages.LEASE_MS:
-                telemetry.on = False
+            silent = ticks_diff(ticks_ms(), self._heard) > 2 * messages.LEASE_MS
+            if telemetry.on and (silent or not station.plan):
+                telemetry.end()
             behind = bool(telemetry.on and station.loop and telemetry.send(station.loop))
 
     def _answer(self, request: "tuple[int, int, bytes]") -> None:
@@ -81,11 +82,11 @@ class Server:
                 return station.loaded_description(offset, _READ_BYTES)
             return bytes(store.read((store.RIG, store.TABLE)[what], offset, _READ_BYTES))
         if kind == messages.BEGIN:
-            size = struct.unpack_from(messages.WORD, payload)[0]
+            size = struct.unpack(messages.WORD, payload)[0]
             if size > layout.MAX_BYTES:
                 raise ValueError("the upload is too large")
             self._upload = bytearray()
-            self._upload = station.allocate(size, payload[4:] == bytes([messages.START]))
+            self._upload = station.allocate(size)
         elif kind == messages.CHUNK:
             offset = struct.unpack_from(messages.WORD, payload)[0]
             if offset + len(payload) - 4 > len(self._upload):
@@ -96,7 +97,8 @@ class Server:
         elif kind == messages.START:
             station.start(self._uploaded(payload))
             self._telemetry.follow(tag, 0)
-            self._telemetry.on = not station.plan["standalone"]
+            if station.plan["standalone"]:
+                self._telemetry.end()
         elif kind == messages.SWAP:
             station.swap(self._uploaded(payload), self._keep_up)
         elif kind == messages.SET:
@@ -128,6 +130,7 @@ class Server:
         station.service()
         if station.loop:
             station.loop.renew()
+            self._heard = ticks_ms()
             for _ in range(_MOST_FRAMES):
                 if telemetry.on and telemetry.due(station.loop):
                     telemetry.send(station.loop)
@@ -153,7 +156,7 @@ class Server:
             "samples": tick.count() if station.plan else 0,
             "every": station.plan.get("every", 1),
             "free_bytes": gc.mem_free(),
-            "log_bytes": len(tick.ring),
+            "log_bytes": sum(map(len, tick.ring)),
         }
         if loop:
             status.update(tick.timing())

@@ -1,11 +1,10 @@
 """What the board holds (a rig, a loop, tables) and what may be done with it."""
 
-import gc
 import json
 import struct
 from binascii import crc32
 
-from plantfit_board import store, watchdog
+from plantfit_board import native, store, watchdog
 from plantfit_board.loop import Loop
 from plantfit_wire import faults, layout, messages
 
@@ -48,7 +47,7 @@ class Station:
             loop.stop(latched[0])
         elif store.exists(store.TABLE) and not paused:
             table = store.read(store.TABLE)
-            if layout.describe(table).get("plan", {}).get("standalone"):
+            if layout.description_of(table).get("plan", {}).get("standalone"):
                 self.start(table)
 
     def _open(self, content: bytearray) -> None:
@@ -78,23 +77,27 @@ class Station:
 
     def store_table(self, table: bytearray) -> None:
         self._require_rest()
-        layout.describe(table)
+        if not native.usable(layout.description_of(table)):
+            layout.describe(table)
         store.write(store.TABLE, table)
 
     def zero(self) -> None:
         self._require_rest()
         self.wired().zero()
 
-    def allocate(self, size: int, to_start: bool) -> bytearray:
-        """The last run gives way to the next at once, so that the free RAM is in one piece."""
-        loop = None if self.running() else self.loop
-        if loop and ((to_start and not loop.guard.fault) or size > gc.mem_free() // 4):
-            self.plan, self._description = {}, b""
-            loop.forget()
+    def allocate(self, size: int) -> bytearray:
+        """The last run's log gives way to an upload that would not fit beside it."""
+        try:
+            return bytearray(size)
+        except MemoryError:
+            if self.running() or not self.loop:
+                raise
+        self.plan = {}
+        self.loop.forget()
         return bytearray(size)
 
-    def _described(self, table: bytearray, meanwhile: "Any" = None) -> "dict[str, Any]":
-        description = layout.describe(table, meanwhile)
+    def _described(self, table: bytearray) -> "dict[str, Any]":
+        description = layout.description_of(table)
         if description.get("plan", {}).get("rig") != self.rig_crc:
             raise ValueError("the table was made for another rig; upload it again")
         return description
@@ -112,13 +115,13 @@ class Station:
         self.plan = description["plan"]
 
     def swap(self, table: bytearray, meanwhile: "Callable[[], object]") -> None:
-        """Checking a table takes a good part of a second, so it calls `meanwhile` often."""
-        description = self._described(table, meanwhile)
+        """Checking instructions takes a good part of a second, so it calls `meanwhile` often."""
+        description = self._described(table)
         if not self.running():
             raise ValueError("no loop is running")
         if messages.run_words(description["plan"]) != messages.run_words(self.plan):
             raise ValueError("the new table has another period; stop the loop and start that one")
-        self.wired().swap(table, description)
+        self.wired().swap(table, description, meanwhile)
         self._description = _description_text(table)
 
     def loaded_description(self, offset: int, most: int) -> bytes:

@@ -16,13 +16,17 @@ _MASK = messages.COUNT_MASK
 class Telemetry:
     def __init__(self, write: "Callable[[Any], object]") -> None:
         self._write = write
-        self._frame = memoryview(bytearray(frames.HEAD + frames.MAX_PAYLOAD + frames.TAIL))
+        self._frame = memoryview(bytearray())
         self._sent = 0
         self._tag = 0
         self.on = False
 
     def follow(self, tag: int, first: int) -> None:
         self._tag, self._sent, self.on = tag, first & _MASK, True
+        self._frame = memoryview(bytearray(frames.HEAD + frames.MAX_PAYLOAD + frames.TAIL))
+
+    def end(self) -> None:
+        self._frame, self.on = memoryview(bytearray()), False
 
     def due(self, loop: Loop) -> bool:
         """Whether a full frame is waiting."""
@@ -39,17 +43,21 @@ class Telemetry:
         size = 4 * loop.channels
         most = (frames.MAX_PAYLOAD - 4) // size
         slot = self._sent % loop.slots
-        count = min(waiting, most, loop.slots - slot)
+        count = min(waiting, most, loop.slots - slot, tick.PAGE - slot % tick.PAGE)
         if count:
-            start, length = slot * size, count * size
-            self._frame[_FIRST : _FIRST + length] = memoryview(tick.ring)[start : start + length]
+            page, start, length = (
+                tick.ring[slot // tick.PAGE],
+                slot % tick.PAGE * size,
+                count * size,
+            )
+            self._frame[_FIRST : _FIRST + length] = memoryview(page)[start : start + length]
             if (tick.count() - self._sent) & _MASK > loop.slots:
                 return True  # The tick overtook the copy.
             struct.pack_into(messages.WORD, self._frame, frames.HEAD, self._sent)
             self._write(frames.seal(self._frame, messages.SAMPLES, self._tag, 4 + length))
             self._sent = (self._sent + count) & _MASK
         if not running and count == waiting:
-            self.on = False
+            self.end()
             self.report(loop)
         return waiting - count >= (most if running else 1)
 

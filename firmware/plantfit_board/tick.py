@@ -9,7 +9,6 @@ from time import ticks_us
 import micropython
 from micropython import const
 
-from plantfit_board import kernel
 from plantfit_wire import faults, messages
 
 if False:
@@ -82,13 +81,15 @@ _S_D_SAFE = const(12)
 _S_D_WORDS = const(17)
 
 _MARGIN = const(65536)  # Lets a tick be earlier than the first one was, without a sign.
+_PAGE_BITS = const(8)
+PAGE = const(256)  # Samples
 _WRAP = const(0x3FFFFFFF)
 _POSITION_ZERO = const(0x800000)
 
 state = bytearray(4 * _S_PARTS)
-ring = bytearray()
+ring: "Any" = []  # In pages, since a burst is more than the heap has in one piece
 table = incoming = bytearray(4 * _LOGGED)
-run: "Any" = kernel.run
+run: "Any" = None  # The kernel, in viper or as machine code
 incoming_run: "Any" = None
 sensors: "Any" = None
 drives: "Any" = None
@@ -332,8 +333,10 @@ def tick(timer):
         if v:
             return
     taken = s[_S_COUNT]
+    index = taken & s[_S_SLOT_MASK]
+    row = ptr32(ring[index >> _PAGE_BITS])
     v = s[_S_CHANNELS]
-    row = ptr32(uint(ptr32(ring)) + (((taken & s[_S_SLOT_MASK]) * v) << 2))
+    row = ptr32(uint(row) + (((index & (PAGE - 1)) * v) << 2))
     logged = ptr32(uint(signals) + (s[_S_LOGGED] << 2))
     while v > 2:
         v -= 1

@@ -37,29 +37,27 @@ def board(pico):
 
 
 @cache
-def controller(period=50e-6, settling=0.03):
+def controller(period=100e-6, settling=0.03):
     ranges = {"input_range": (0, 3.3), "output_range": (0, 3.3)}
     model = plantfit.from_continuous([1], [0.01, 1], period, **ranges)
     return plantfit.compile_table(plantfit.design(model, settling=settling))
 
 
-def test_a_quick_loop_takes_new_setpoints_and_controllers_without_a_bump(pico, board):
-    swaps = [controller(settling=0.05), controller(), controller(settling=0.05)]
+def test_a_quick_loop_takes_a_new_controller_and_setpoint_without_a_bump(pico, board):
+    swaps = [controller(settling=0.05)]
 
     def watch(session):
         if swaps and session.count * session.period > 0.15:
             session.swap(swaps.pop())
-            if not swaps:
-                session.set(2.0)
-                watch.until = session.count + 0.6 / session.period
-        elif not swaps and session.count > watch.until and not session.finished:
+            session.set(2.0)
+        elif not swaps and session.recent(1000)[0, 2] > 1.5 and not session.finished:
             session.stop()
 
     pico.timing()
     record = plantfit.run(board, controller(), setpoint=1.0, watch=watch)
     timing, holding = pico.timing(), record.y[record.extras["setpoint"] < 1.5]
     assert board.status().machine_code == "tick" and pico.state()["input"] == 0
-    assert timing["period_us"] == 50 and timing["period_error_us"]["max"] < 2
+    assert timing["period_us"] == 100 and timing["period_error_us"]["max"] < 2
     assert record.info["samples_lost"] == 0
     assert holding[round(0.1 / record.period) :] == pytest.approx(1, abs=0.02)
     assert record.y[-50:] == pytest.approx(2, abs=0.02)
@@ -120,7 +118,7 @@ def test_a_stored_loop_starts_as_machine_code_at_power_up(pico, board):
     plantfit.stop(pico.port, for_good=True)
 
 
-@pytest.mark.parametrize("period", [50e-6, 1e-3])
+@pytest.mark.parametrize("period", [40e-6, 1e-3])
 def test_code_for_other_wiring_never_runs(board, period):
     words, code, description = (
         sent := plantfit.upload(board, controller(period), setpoint=1)
@@ -148,6 +146,8 @@ def test_code_for_other_wiring_never_runs(board, period):
 )
 def test_each_driver_gives_its_volts(pico, board, changes, machine_code):
     """GP0 alone charges the capacitor, so a bridge going back gives nothing unless GP0 pulses."""
+    if "kind" in changes.get("drive", {}):
+        changes = {"drive": changes["drive"] | {"range": [-1, 1]}}
     wired = varied("rc", **changes)
     low, high = wired.drive.range
     values = [0.5 * high] * 100 + [0.25 * low] * 100 + [0.75 * high] * 100

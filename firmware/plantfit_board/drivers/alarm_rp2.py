@@ -6,6 +6,7 @@ handler, and a soft reset would free its memory: call `deinit`.
 """
 
 import struct
+from array import array
 
 from machine import mem32
 from micropython import const
@@ -24,13 +25,14 @@ _RAISED = const(0x40054034)
 _ENABLE_SET = const(0x40056038)  # The atomic aliases, since MicroPython's alarms share the register
 _ENABLE_CLEAR = const(0x40057038)
 _VECTOR = mem32[0xE000ED08] + 8  # The table of vectors is in RAM.
-_ADDRESSES = const(8)  # Where the handler looks for those of the state, the table and the ring
+_ADDRESSES = const(8)  # Where the handler looks for those of the state, the table and the pages
 _LEAD_US = const(3000)  # Far longer than the rest of `start` takes
 
 
 class Alarm:
     def __init__(self) -> None:
         self._before = mem32[_VECTOR]
+        self._pages = array("I", map(addressof, tick.ring))
         self._held: dict[int, bytearray] = {}  # By handler. The collector sees no other claim.
 
     def _take(self, table: bytearray, machine: "dict[str, Any]") -> "tuple[bytearray, int]":
@@ -38,7 +40,7 @@ class Alarm:
         at, end = machine["at"]
         if machine["own_bytes"]:
             table, at = table[at:end], machine["own_bytes"]
-        addresses = map(addressof, (tick.state, table, tick.ring))
+        addresses = map(addressof, (tick.state, table, self._pages))
         struct.pack_into("<3I", table, at + _ADDRESSES, *addresses)
         handler = addressof(table) + at + 1  # The lowest bit marks Thumb code.
         self._held[handler] = table

@@ -200,7 +200,7 @@ class Board:
     def upload(self, action: int, content: bytes, what: int = messages.TABLE) -> None:
         """Send `content`, then have the board check it and store, start or swap it in."""
         request = self.link.request
-        request(messages.BEGIN, struct.pack(messages.WORD, len(content)) + bytes([action]))
+        request(messages.BEGIN, struct.pack(messages.WORD, len(content)))
         for at in range(0, len(content), messages.CHUNK_BYTES):
             chunk = content[at : at + messages.CHUNK_BYTES]
             request(messages.CHUNK, struct.pack(messages.WORD, at) + chunk)

@@ -42,7 +42,8 @@ def compiled(architecture: str, platform: str | None = None) -> dict[str, bytes]
         source, target = Path(folder, "module.py"), Path(folder, "module.mpy")
         for name, content in sources(platform).items():
             source.write_bytes(content)
-            options = [f"-march={architecture}", "-s", name, "-o", str(target), str(source)]
+            # -O3 leaves out line numbers, which would take RAM.
+            options = ["-O3", f"-march={architecture}", "-s", name, "-o", str(target), str(source)]
             compiler = _mpy_cross(*options, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
             complaint = compiler.communicate()[0].decode(errors="replace")
             if compiler.returncode:
