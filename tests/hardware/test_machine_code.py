@@ -151,7 +151,7 @@ def test_each_driver_gives_its_volts(pico, board, changes, machine_code):
     wired = varied("rc", **changes)
     low, high = wired.drive.range
     values = [0.5 * high] * 100 + [0.25 * low] * 100 + [0.75 * high] * 100
-    record = plantfit.record(board, rig=wired, period="1ms", values=values)
+    record = plantfit.record(board, rig=wired, period="1ms", values=values, centre=0.5)
     back = 0.25 * (changes.get("drive", {}).get("kind") == "bridge_dir")
     assert record.y[99::100] / 3.3 == pytest.approx([0.5, back, 0.75], abs=0.01)
     assert (board.status().machine_code, pico.state()["input"]) == (machine_code, 0)
