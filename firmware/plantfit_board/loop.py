@@ -122,6 +122,8 @@ class Loop:
         if self.guard.fault:
             raise ValueError("the sensor's driver raised an exception")
         self.machine_code, code = self._code(table, description)
+        for sensor in self.sensors:
+            sensor.begin(period)
         self.renew()
         self.guard.arm()
         tick.enable(1)
@@ -203,6 +205,10 @@ class Loop:
             self.stop()
         elif self._counting:
             tick.tick(None)
+        for drive in self.drives:
+            drive.poll()
+        for sensor in self.sensors:
+            sensor.poll()
 
     def close(self) -> None:
         self.stop()

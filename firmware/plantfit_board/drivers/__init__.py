@@ -30,6 +30,12 @@ class Sensor:
     def read(self) -> int:
         raise NotImplementedError
 
+    def begin(self, period_us: int) -> None:
+        """Before a run's first tick."""
+
+    def poll(self) -> None:
+        """For the main loop to call, whether or not a loop runs."""
+
     def close(self) -> None:
         pass
 
@@ -56,7 +62,10 @@ class Drive:
         """Set `top` and `stores`, if the port can."""
 
     def service(self) -> None:
-        """For the main loop to call every few milliseconds."""
+        """For the main loop to call every few milliseconds of a run."""
+
+    def poll(self) -> None:
+        """For the main loop to call, whether or not a loop runs."""
 
     def close(self) -> None:
         self.off()
@@ -103,6 +112,10 @@ def open_sensor(config: "dict[str, Any]", unit: int = 0, alone: bool = True) -> 
         else:
             from plantfit_board.drivers import adc  # type: ignore[no-redef]
         return adc.open_adc(pin(config["pin"]), config.get("oversample", 1), alone)
+    if kind == "module":
+        from plantfit_board.drivers.module import ModuleSensor
+
+        return ModuleSensor(config)
     if kind != "encoder":
         raise ValueError("no such sensor: " + repr(kind))
     if RP2:
@@ -123,6 +136,14 @@ def open_drive(config: "dict[str, Any]") -> Drive:
         from plantfit_board.drivers.relay import Relay
 
         return Relay(config)
+    if kind == "module":
+        from plantfit_board.drivers.module import ModuleDrive
+
+        return ModuleDrive(config)
+    if kind == "servo":
+        from plantfit_board.drivers.servo import Servo
+
+        return Servo(config)
     if kind == "dac":
         from plantfit_board.drivers.dac import Dac
 

@@ -81,7 +81,7 @@ class Capacity:
         table += _VIPER_TICK + _VIPER_HANDLED * words + cost.CALL * bool(machine_code)
         if self.identity["platform"] in ("rp2", "emulator"):
             calls = len(sensors) * bool(waited_for)
-            calls += sum(isinstance(drive, parts.Relay | parts.Dac) for drive in drives)
+            calls += sum(isinstance(drive, parts.THROUGH_PYTHON) for drive in drives)
             table += _CACHE_MISSES + _CONVERSION * waited_for
         else:
             calls = max(conversions, len(sensors)) + sum(len(drive.pins) for drive in drives)
@@ -90,6 +90,8 @@ class Capacity:
     def least_period(self, machine_code: MachineCode | None = None) -> float:
         """With nothing streamed."""
         least = self.tick_seconds(machine_code) / _TICK_SHARE
+        if self.rig.has((parts.ModuleSensor, parts.ModuleDrive)):
+            least = max(least, parts.LEAST_MODULE_PERIOD)
         return least if self.identity["hard_timer"] else max(least, SOFT_TIMER_PERIOD)
 
     def least_streamed_period(self) -> float:

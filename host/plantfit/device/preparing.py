@@ -29,7 +29,7 @@ def _capacity(board: Board, linked: Table, report: Mapping[str, Any]) -> Capacit
         whole_tick = carrying.takes_whole_tick(report["wiring"])
     else:  # The drivers are not open yet, so this is a forecast.
         pico = emulated or "RP2040" in identity["machine"]
-        whole_tick = pico and not any(isinstance(d, parts.Relay | parts.Dac) for d in rig.drives)
+        whole_tick = pico and not rig.has(parts.THROUGH_PYTHON)
     return Capacity(identity, rig, linked, whole_tick)
 
 

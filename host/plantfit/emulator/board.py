@@ -2,14 +2,17 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 from plantfit.emulator.chip import POWER_ON, Chip, Reset
 from plantfit.emulator.flash import Flash
 from plantfit.emulator.plant import Plant
 from plantfit.emulator.wiring import Wiring
+from plantfit.rigs import parts
 from plantfit.rigs.rig import Rig
 from plantfit.tables.native import host
 from plantfit.viper import Firmware, micropython_module
@@ -141,10 +144,27 @@ class Emulator:
                 stdout=SimpleNamespace(buffer=SimpleNamespace(write=self._write)),
             ),
         }
+        self._add_users_modules(modules)
         firmware = Firmware(modules, {"open": self.flash.open})
         if not self._interpret:
             firmware.load("plantfit_board.kernel").run = host.run
         return firmware
+
+    def _add_users_modules(self, modules: dict[str, Any]) -> None:
+        """Stand-ins for the functions that the rig names, wired to the plant."""
+        wiring = self.wiring
+
+        def call(part: parts.ModuleSensor | parts.ModuleDrive, *value: float) -> float | None:
+            self.chip.require_power()
+            if isinstance(part, parts.ModuleSensor):
+                return wiring.read_value(part, self.time)
+            wiring.set_value(part, value[0], self.time)
+            return None
+
+        for part in (*wiring.rig.sensors, *wiring.rig.drives):
+            if isinstance(part, parts.ModuleSensor | parts.ModuleDrive):
+                module = modules.setdefault(part.module, SimpleNamespace())
+                setattr(module, part.function, partial(call, part))
 
     def _read_byte(self, buffer: bytearray) -> int:
         buffer[0] = self.incoming.pop(0)

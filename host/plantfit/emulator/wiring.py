@@ -97,7 +97,11 @@ class Wiring:
         index = self._sensor_at.get(pin, 0)
         sensor = self._sensors[index]
         broken = self._break(sensor)
-        if isinstance(sensor, parts.Encoder) or pin != sensor.pin or broken == "short":
+        if (
+            not isinstance(sensor, parts.Adc | parts.Thermistor)
+            or pin != sensor.pin
+            or broken == "short"
+        ):
             return 0
         value = self._sensed(index, time) + self.noise(index)
         share = 1.0 if broken == "open" else sensor.volts(value) / parts.ADC_VOLTS
@@ -114,6 +118,18 @@ class Wiring:
         if self._break(sensor) == "channel":  # The other one's edges count up and down in turn.
             counts += math.floor(self._true(index, time) * per_radian / 2) % 2
         return math.floor((-counts if sensor.reverse else counts) + 0.5)
+
+    def read_value(self, sensor: parts.ModuleSensor, time: float) -> float:
+        """What the user's own function would give."""
+        index = self._sensors.index(sensor)
+        if self._break(sensor) in ("open", "short"):
+            raise OSError(19, "ENODEV")
+        value, step = self._sensed(index, time) + self.noise(index), sensor.resolution
+        return round(value / step) * step if step else value
+
+    def set_value(self, drive: parts.ModuleDrive, value: float, time: float) -> None:
+        self._duty.setdefault(drive.name, math.nan)
+        self.set_pin(drive.name, (value - drive.range[0]) / (drive.range[1] - drive.range[0]), time)
 
     def set_pwm(self, pin: parts.Pin, duty: float, frequency: float, time: float) -> None:
         steps = min(65535, round(_PWM_CLOCK / frequency))
@@ -135,7 +151,12 @@ class Wiring:
 
     def _driven(self, drive: parts.AnyDrive) -> float:
         duties = self._duty
-        if isinstance(drive, parts.Bridge):
+        if isinstance(drive, parts.ModuleDrive):
+            share = duties.get(drive.name, drive.safe_share)
+        elif isinstance(drive, parts.Servo):
+            (first, last), width = drive.pulse_us, 1e6 * duties[drive.pin] / drive.frequency
+            share = (width - first) / (last - first) if width else drive.safe_share
+        elif isinstance(drive, parts.Bridge):
             share = (1 + duties[drive.pin_a] - duties[drive.pin_b]) / 2
         elif isinstance(drive, parts.BridgeWithDirection):
             share = (1 + duties[drive.pin] * (2 * duties[drive.direction_pin] - 1)) / 2

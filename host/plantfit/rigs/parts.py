@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 import msgspec
 
@@ -11,7 +11,10 @@ Number: TypeAlias = Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)]
 Pin: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=255)] | str
 Time: TypeAlias = Positive | str
 Pair: TypeAlias = tuple[Number, Number]
+Identifier: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$")]
+Missed: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=100)]
 
+LEAST_MODULE_PERIOD = 0.02  # The board's main loop comes round every 10 ms.
 ADC_VOLTS = 3.3
 TOP = 65535  # A full reading of an ADC, and the level of a full drive
 _KELVIN = 273.15
@@ -138,6 +141,38 @@ class Encoder(Section, frozen=True, kw_only=True, tag_field="kind", tag="encoder
         return {"kind": "encoder", "pin_a": self.pin_a, "pin_b": self.pin_b}
 
 
+class ModuleSensor(Section, frozen=True, kw_only=True, tag_field="kind", tag="module"):
+    """The user's own function. To the table it is a 20-bit converter, a little past `valid`."""
+
+    module: Identifier
+    function: Identifier = "read"
+    name: str = "reading"
+    unit: str = ""
+    valid: Pair
+    resolution: Positive | None = None
+    missed: Missed = 3
+    oversample: ClassVar[int] = 16
+
+    def __post_init__(self) -> None:
+        if not self.valid[0] < self.valid[1]:
+            raise ValueError("valid must rise")
+
+    @property
+    def pins(self) -> list[Pin]:
+        return []
+
+    def curve(self) -> list[tuple[float, float]]:
+        low, high = self.valid
+        margin = (high - low) / 50
+        return [(0.0, low - margin), (ADC_VOLTS, high + margin)]
+
+    def driver(self) -> dict[str, Any]:
+        (_, low), (_, high) = self.curve()
+        top = self.oversample * TOP
+        own = {"module": self.module, "function": self.function, "missed": self.missed}
+        return {"kind": "module", **own, "low": low, "per_unit": top / (high - low), "top": top}
+
+
 class Drive(Section, frozen=True, kw_only=True, tag_field="kind"):
     """`range` is the drive's value when fully off (or fully reversed) and when fully on."""
 
@@ -242,5 +277,32 @@ class BridgeWithDirection(Drive, frozen=True, kw_only=True, tag="bridge_dir"):
     frequency: Frequency = 20_000
 
 
-AnySensor: TypeAlias = Adc | Thermistor | Encoder
-AnyDrive: TypeAlias = Pwm | Dac | Relay | Bridge | BridgeWithDirection
+class Servo(Drive, frozen=True, kw_only=True, tag="servo"):
+    """A hobby servo or an ESC. `pulse_us` is the pulse's width at the two ends of `range`."""
+
+    pin: Pin
+    pulse_us: tuple[Positive, Positive] = (1000.0, 2000.0)
+    frequency: Annotated[int, msgspec.Meta(ge=10, le=4000)] = 50
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.pulse_us[0] == self.pulse_us[1] or max(self.pulse_us) * self.frequency >= 1e6:
+            raise ValueError("pulse_us needs two different widths, each shorter than a cycle")
+
+
+class ModuleDrive(Drive, frozen=True, kw_only=True, tag="module"):
+    """The user's own function, which takes a value in `range`."""
+
+    module: Identifier
+    function: Identifier = "write"
+    missed: Missed = 3
+
+    def driver(self) -> dict[str, Any]:
+        return super().driver() | {"range": self.range}
+
+
+AnySensor: TypeAlias = Adc | Thermistor | Encoder | ModuleSensor
+AnyDrive: TypeAlias = Pwm | Dac | Relay | Bridge | BridgeWithDirection | Servo | ModuleDrive
+# Those that the board's main loop must attend to, and those that the tick reaches through Python
+SERVICED = Relay, ModuleSensor, ModuleDrive
+THROUGH_PYTHON = *SERVICED, Dac, Servo

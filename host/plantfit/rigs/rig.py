@@ -94,6 +94,10 @@ class Rig(Section, frozen=True, kw_only=True):
     def drives(self) -> tuple[parts.AnyDrive, ...]:
         return tuple(d.part for d in self.channels.drives) if self.channels else (self.drive,)
 
+    def has(self, kinds: tuple[type, ...]) -> bool:
+        """Whether any sensor or drive is of these kinds."""
+        return any(isinstance(part, kinds) for part in self.sensors + self.drives)
+
     def loop(self, sensor: int, drive: int | None = None) -> "Rig":
         """The plain rig of one sensor and one drive: by default, the drive that moves it most."""
         if self.channels is None:
@@ -155,6 +159,8 @@ class Rig(Section, frozen=True, kw_only=True):
         """One count of an encoder, or of a 12-bit ADC on average."""
         if isinstance(self.sensor, parts.Encoder):
             return abs(self.sensor.per_count(period))
+        if isinstance(self.sensor, parts.ModuleSensor) and self.sensor.resolution:
+            return self.sensor.resolution
         (first, low), *_, (last, high) = self.sensor.curve()
         return abs((high - low) / (last - first)) * parts.ADC_VOLTS / 4095
 
@@ -222,6 +228,10 @@ class Rig(Section, frozen=True, kw_only=True):
 
 
 def _wiring(driver: dict[str, Any]) -> str:
+    if driver["kind"] == "module":
+        return f"the function {driver['module']}.{driver['function']}"
+    if driver["kind"] == "servo":
+        return "servo on pin {}, of {:g} to {:g} us".format(driver["pin"], *driver["pulse_us"])
     pins = ", ".join(str(value) for key, value in driver.items() if "pin" in key)
     return f"{'inverted ' * driver.get('invert', False)}{driver['kind']} on pin {pins}"
 

@@ -170,7 +170,7 @@ def _board_plan(table: Table, rig: Rig, plan: Plan, period: float) -> dict[str, 
         "timed": int(plan.timed),
         "stamp": plan.stamp,
         "setpoint": plan.setpoint,
-        "service_often": period < 0.001 or isinstance(rig.drive, parts.Relay),
+        "service_often": period < 0.001 or rig.has(parts.SERVICED),
     }
 
 

@@ -153,6 +153,8 @@ def _problems(
         remedy = "Swap the calibration's values, or set drive.invert."
         if isinstance(sensor, parts.Encoder):
             remedy = f"Set sensor.reverse = {str(not sensor.reverse).lower()} in the rig file."
+        elif isinstance(sensor, parts.ModuleSensor):
+            remedy = "If that is not how the plant works, check the drive's wiring."
         elif isinstance(sensor, parts.Thermistor):
             remedy = (
                 "Check sensor.to and drive.invert: an inverted heater is on when it should be off."
