@@ -9,6 +9,7 @@ from typing import Any
 
 from plantfit.device.board import Board
 from plantfit.device.capacity import Capacity, Logging
+from plantfit.device.pins import require_usable_pins
 from plantfit.errors import RigError, TableError
 from plantfit.rigs import parts
 from plantfit.tables.native import carrying
@@ -24,6 +25,7 @@ def capacity(board: Board, linked: Table) -> Capacity:
 
 def _capacity(board: Board, linked: Table, report: Mapping[str, Any]) -> Capacity:
     rig, identity = board.rig(), board.identity
+    require_usable_pins(identity["machine"], rig)
     emulated = identity["platform"] == "emulator"  # It accepts what a Pico would.
     if report["rig"] == rig.checksum and not emulated:
         whole_tick = carrying.takes_whole_tick(report["wiring"])

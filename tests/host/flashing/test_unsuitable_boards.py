@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import plantfit
 from plantfit.device.pins import require_usable_pins
 from plantfit.errors import BoardError, RigError
 from plantfit.flashing import firmware, stm32_volume
@@ -79,6 +80,15 @@ def test_a_drive_on_a_pyboards_pull_ups_is_refused(pin):
     require_usable_pins("NUCLEO-L476RG with STM32L476RG", pulled_up)
     with pytest.raises(RigError, match=f"pulls {pin} up"):
         require_usable_pins("PYBv1.1 with STM32F405RG", pulled_up)
+
+
+def test_such_a_rig_is_neither_run_nor_stored():
+    rig = parse_rig(template_text("heater", "stm32").replace("PB0", "B6"))
+    with plantfit.connect(plantfit.emulate("heater"), rig) as board:
+        board.identity["machine"] = "PYBv1.1 with STM32F405RG"
+        with pytest.raises(RigError, match="pulls B6 up"):
+            plantfit.record(board, samples=10)
+        assert board.stored_rig() != rig
 
 
 # From MicroPython's machine_pin.h and machine_adc.c, less the pins of USB and of the flash
