@@ -79,6 +79,7 @@ class Pid:
 
     def __str__(self) -> str:
         model, gains, (low, high) = self.model, self.gains, self.limits
+        guessed = not model.input_limits and self.limits == model.input_range
         isa = ", ".join(
             f"{name} {amount(v, 's' * (name[0] == 'T'), 4)}" for name, v in self.isa.items()
         )
@@ -88,7 +89,8 @@ class Pid:
             f"  ISA         {isa}",
             f"  derivative  of the measurement, through a filter of {time_text(gains.filter)}",
             f"  weight      {gains.setpoint_weight:.2f} of the setpoint in the proportional term",
-            f"  drive       {low:g} to {high:g}, where the integral must stop",
+            f"  drive       {low:g} to {high:g}, where the integral must stop"
+            + " (only what the data covered: give --limits)" * guessed,
             f"  noise       {amount(self.drive_noise, model.input.unit, 2)} RMS in the drive",
             f"  robustness  a sensitivity peak of {self.sensitivity_peak:.2f}",
         ]
@@ -124,7 +126,9 @@ def best_pid(
 
 def drive_limits(model: Model, given: tuple[float, float] | None) -> tuple[float, float]:
     require_siso(model, "a PID")
-    return checked_range("limits", given or model.input_limits or model.input_range)
+    low, high = model.input_range
+    percent = (0, 100) if model.input.unit == "%" and 0 <= low < high <= 100 else None
+    return checked_range("limits", given or model.input_limits or percent or model.input_range)
 
 
 def _libraries(

@@ -22,7 +22,7 @@ from plantfit.pid.responses import respond
 DRIVE_NOISE = 0.02  # Of the drive's range, as a standard deviation
 LOAD = 0.1  # Of the drive's range
 _OVERSHOOT = 0.03
-_MOST_DERIVATIVE_GAIN = 20  # The N of the ISA form, which few controllers let go higher
+_DERIVATIVE_GAINS = 20, 1  # The N of the ISA form, as far as controllers usually let it go
 _DEVIATIONS = 2  # Of the model's uncertainty, over which the loop must stay stable
 _MOST_UNKNOWN = 1.0  # Of the model's own gain
 _POINTS_A_DECADE = 40
@@ -111,18 +111,20 @@ class Search:
                 "No PID is sure to keep this plant stable. Use `plantfit design`, or record more."
             )
         (kp, ki, kd, pole, weight), period = laws[:, 0].tolist(), self._model.period
-        if kd / kp < 0.01 / math.exp(result.x[0]):  # Too little to matter
+        if kd / kp < max(0.05, 0.01 / math.exp(result.x[0])):  # Too little to matter
             kd = 0.0
         times = ki / period, kd * period, period * pole / (1 - pole) * bool(kd)
         known = self._grid[_DEVIATIONS * self._errors[0] < abs(self._responses[0])]
-        edge = known.max(initial=self._grid[0]) / (math.tau * period) if risks[0] > 0.95 else None
+        highest = float(known.max(initial=self._grid[0]))
+        edge = highest / (math.tau * period) if risks[0] > 0.95 and highest < math.pi / 2 else None
         return Found(Gains(kp, *times, weight, period), float(peaks[0]), float(noises[0]), edge)
 
     def _laws(self, candidates: Floats, form: Form) -> Floats:
         """Rows of kp, ki, kd, the filter's pole and the weight, per sample."""
         crossover = np.exp(candidates[0])
         integral, derivative, smoothing = np.exp(candidates[1:4]) / crossover
-        smoothing = np.maximum(smoothing, derivative / _MOST_DERIVATIVE_GAIN)
+        integral = np.maximum(integral, 0.5)
+        smoothing = np.clip(smoothing, *(derivative / gain for gain in _DERIVATIVE_GAINS))
         if form.filter is not None:
             smoothing = np.full_like(crossover, form.filter / self._model.period)
         weight = candidates[4]
