@@ -90,8 +90,8 @@ def test_what_a_chip_lacks_is_named():
         drivers.open_drive({"kind": "dac", "pin": 1, "safe": 0})
     with pytest.raises(ValueError, match="pulse counter"):
         drivers.open_sensor({"kind": "encoder", "pin_a": 2, "pin_b": 3})
-    with pytest.raises(ValueError, match="no such drive: 'servo'"):
-        drivers.open_drive({"kind": "servo"})
+    with pytest.raises(ValueError, match="no such drive: 'stepper'"):
+        drivers.open_drive({"kind": "stepper"})
 
 
 def test_nothing_in_a_tick_allocates_on_micropython(micropython):
