@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from plantfit.blocks.curves import Curve
 from plantfit.blocks.floating import FloatRun
 from plantfit.blocks.program import Program
 from plantfit.control.feedback import Feedback
@@ -25,12 +26,27 @@ from plantfit.units import time_text
 _SETTLING_TIMES = 2.5
 
 
+@dataclass(frozen=True)
+class Verification:
+    """Steps of all sizes between the `outputs`, under loads and on quicker and slower models.
+
+    `overshoot` is the worst, in percent, and `longest_move` the settling time of the largest step
+    in seconds, or None if it did not settle.
+    """
+
+    outputs: tuple[float, float]
+    overshoot: float
+    longest_move: float | None
+
+
 @dataclass(frozen=True, eq=False)
 class Controller:
     """`margins` has an entry for each of the model's regions: None where the drive does nothing.
 
     `largest_step` is the largest setpoint step that saturates nothing, and the model is never led
-    by more than `longest_lead`. `predicted` is the checked step, as the model makes it.
+    by more than `longest_lead`. `approach` takes the distance to the setpoint to that lead, so
+    that a large move can brake in time. `predicted` is the checked step, as the model makes it,
+    and `verified` the worst of steps over the whole range.
     """
 
     model: Model
@@ -44,6 +60,8 @@ class Controller:
     largest_step: float
     longest_lead: float
     predicted: StepMetrics
+    approach: Curve | None = None
+    verified: Verification | None = None
 
     @property
     def period(self) -> float:
@@ -84,6 +102,7 @@ class Controller:
             "largest_step": self.largest_step,
             "drive_noise": self.drive_noise,
             "predicted": asdict(self.predicted),
+            "verified": self.verified and asdict(self.verified),
             "margins": [None if margins is None else asdict(margins) for margins in self.margins],
         }
 
@@ -99,28 +118,43 @@ class Controller:
             f"  drive      {asked.limits[0]:g} to {asked.limits[1]:g}, with noise of "
             f"{self.drive_noise:.2g}; steps over {self.largest_step:.3g} saturate it",
             f"  setpoints  {asked.setpoints[0]:.4g} to {asked.setpoints[1]:.4g}"
-            + ("" if self.extent.reach is None else f"; it can hold {self._reach_text()}"),
-            f"  feedback   {self.feedback.bandwidth / self.period:.3g} rad/s, with integral action",
-            "  region  sensitivity peak  gain margin  phase margin  delay margin",
+            + ("" if self.extent.reach is None else f"; {self._reach_text()}"),
         ]
-        lines += [f"  {i:6}  {_margins_text(m)}" for i, m in enumerate(self.margins, 1)]
+        if checked := self.verified:
+            longest = "" if checked.longest_move is None else f"{time_text(checked.longest_move)}, "
+            lines.append(
+                f"  simulated  from {checked.outputs[0]:.4g} to {checked.outputs[1]:.4g}: {longest}"
+                f"overshoot at most {checked.overshoot:.1f}% with loads and an uncertain model"
+            )
+        lines.append(
+            f"  feedback   {self.feedback.bandwidth / self.period:.3g} rad/s, with integral action"
+        )
+        if least := self.least_margins:
+            lines.append(
+                f"  margins    {margins_text(least)}, on the model"
+                + " at its worst" * (len(self.margins) > 1)
+            )
         return "\n".join(lines)
+
+    @property
+    def least_margins(self) -> Margins | None:
+        """Of the regions where the plant can stay."""
+        stable = [margins for margins in self.margins if margins and margins.stable]
+        return max(stable, key=lambda margins: margins.sensitivity_peak, default=None)
 
     def _repr_html_(self) -> str:
         return str(import_module("plantfit").notebook_html(self))
 
     def _reach_text(self) -> str:
         low, high = self.extent.reach or (-np.inf, np.inf)
+        beyond = low < self.extent.data[0] or high > self.extent.data[1]
         low, high = np.round([low, high], 6 - int(np.log10(high - low))) + 0.0
-        return f"{low:.4g} to {high:.4g}"
+        text = f"by the model it can hold {low:.4g} to {high:.4g}"
+        return text + ", but only {:.4g} to {:.4g} was measured".format(*self.extent.data) * beyond
 
 
-def _margins_text(margins: Margins | None) -> str:
-    if margins is None:
-        return "the drive has little or no effect here"
-    if not margins.stable:
-        return "unstable if held, but only passed through"
-    gain = "-" if margins.gain is None else f"x {margins.gain:.3g}"
-    phase = "-" if margins.phase is None else f"{margins.phase:.0f} deg"
-    delay = "-" if margins.delay is None else time_text(margins.delay)
-    return f"{margins.sensitivity_peak:16.2f}  {gain:>11}  {phase:>12}  {delay:>12}"
+def margins_text(margins: Margins) -> str:
+    parts = [f"sensitivity peak {margins.sensitivity_peak:.2f}"]
+    parts += [f"gain margin x {margins.gain:.2g}"] if margins.gain else []
+    parts += [f"phase margin {margins.phase:.0f} deg"] if margins.phase else []
+    return ", ".join(parts)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from plantfit.control import specification as checks
 from plantfit.control.controller import Controller
-from plantfit.control.designer import Designer
+from plantfit.control.designer import Designer, Trials
 from plantfit.control.inverse import inversions
 from plantfit.control.specification import Range, Specification
 from plantfit.errors import DesignError
@@ -25,6 +25,7 @@ def design_controller(
     feedback: float | None = None,
     adapt: bool = False,
     trip: float | None = None,
+    trials: Trials | None = None,
 ) -> Controller:
     """A controller that makes the plant respond as asked, or a DesignError saying what would do.
 
@@ -32,7 +33,8 @@ def design_controller(
     a (numerator, denominator) in s. `step` is the size of step for which it must hold. `limits`
     and `rate_limit` (a second) bound the drive, and `setpoints` what the board will accept.
     `feedback` fixes the feedback's bandwidth in rad/s. `adapt` learns a changed load or supply.
-    `trip` stops the loop when the output is that far from the model's.
+    `trip` stops the loop when the output is that far from the model's. `trials` is what `tune`
+    has measured on the plant.
     """
     require_siso(model, "design")
     if model.evidence.poor:
@@ -61,20 +63,25 @@ def design_controller(
         adapt=adapt,
         trip=trip,
     )
-    designers = [Designer(model, each, asked) for each in inversions(model, asked.limits)]
-    reasons = []
-    if settling is not None or reference is not None:
+    designers = [
+        Designer(model, each, asked, trials or Trials()) for each in inversions(model, asked.limits)
+    ]
+    reasons, slower = [], []
+    if settling is None and reference is None:
+        found = [designer.quickest() for designer in designers]
+        if holding := [each for each in found if not isinstance(each, str)]:
+            return min(holding, key=lambda each: each[0])[1]
+        problem = f"No design suits this model: {found[0]}."
+    else:
         for designer in designers:
-            if isinstance(found := designer.attempt(designer.asked), Controller):
-                return found
-            reasons.append(found)
-    slower = [designer.quickest() for designer in designers]
-    holding = [found for found in slower if isinstance(found, Controller)]
-    best = min(holding, key=lambda found: found.specification.settling, default=None)
-    if best and not reasons:
-        return best
-    if best:
-        remedy = f"A settling time of {time_text(best.specification.settling)} is reachable."
+            if isinstance(attempt := designer.attempt(designer.asked), Controller):
+                return attempt
+            reasons.append(attempt)
+        problem = f"The specification is out of reach: {reasons[0]}."
+        slower = [each for designer in designers if (each := designer.slower_than_asked())]
+    if slower:
+        reachable = min(each.specification.settling for each in slower)
+        remedy = f"A settling time of {time_text(reachable)} is reachable."
     elif feedback is not None:
         remedy = "Leave the feedback's bandwidth to the design."
     else:
@@ -82,6 +89,4 @@ def design_controller(
             "Slower designs do no better. Try wider limits or a smaller step, record more round "
             "the outputs at which the plant is to work, or fit with the linear method."
         )
-    if reasons:
-        raise DesignError(f"The specification is out of reach: {reasons[0]}. {remedy}")
-    raise DesignError(f"No design suits this model: {slower[0]}. {remedy}")
+    raise DesignError(f"{problem} {remedy}")

@@ -1,23 +1,28 @@
 """The search for a design that meets its specification on the model."""
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from plantfit.control.controller import Controller
-from plantfit.control.feedback import FASTEST, Feedback, design_feedback
+from plantfit.control.feedback import Feedback, best_feedback, placed_feedback
+from plantfit.control.injection import Injection
 from plantfit.control.inverse import Inversion
-from plantfit.control.margins import Loop, frequency_grid
+from plantfit.control.margins import Loop, Margins, frequency_grid
 from plantfit.control.metrics import StepMetrics
+from plantfit.control.plant_set import Member, plant_set
 from plantfit.control.response import (
     Response,
+    at_rate,
     following,
     settling_and_overshoot,
     settling_response,
     whole_step,
 )
+from plantfit.control.shaping import Bounds
 from plantfit.control.specification import (
     Range,
     Specification,
@@ -26,8 +31,9 @@ from plantfit.control.specification import (
     span,
     widened,
 )
-from plantfit.control.transfer import Transfer, continuous, roots
-from plantfit.errors import DesignError
+from plantfit.control.transfer import Transfer, roots
+from plantfit.control.verification import Startable, Verifier
+from plantfit.errors import DesignError, TableError
 from plantfit.models.model import Model
 from plantfit.units import time_text
 
@@ -35,12 +41,34 @@ _LATE_BY = 1.1
 _ON_TIME = 1.03
 _OVER_BY = 1.0
 _LONGEST_SETTLING = 200_000
-_SHORTEST_DEFAULT = 20.0
-_DRIVE_NOISE = 0.01  # Of the drive's span
-_OUTPUT_NOISE = 0.0025  # Of the step
-_FEEDBACK_LEAD = (4.0, 12.0)  # Bandwidth times settling time; the response's own is about 6
-_LEADS = (4.0, 2.0, 1.0)  # Of the largest step that saturates nothing
+_PEAK = 2.0
+_PLACED_PEAK = 1.5
+_DRIVE_NOISE = 0.016  # Of the drive's span
+_UNKNOWN_NOISE = 4e-4  # Of the outputs
+_FASTEST_RESPONSE = 0.6  # In radians a tick
+_RESPONSE_LEAD = 3.0  # Times the feedback's bandwidth
+_LONGEST_LEAD = 64.0  # Times the largest step that saturates nothing
+_OVERSHOOTS = 0.01, 0.04  # Shares of a step that are free: on the model, and on uncertain ones
+_AS_GOOD = 1.1  # A gentler response is worth this much more error.
+_SPREAD = 0.04, 0.12
 _UNSTABLE = "no feedback is both safely stable in every region and quiet enough for the sensor"
+
+
+@dataclass(frozen=True)
+class Trials:
+    """What trials on the plant add to its model.
+
+    `outputs` is the range to verify over. `caution` over one makes the feedback gentler, and
+    `slowness` over one the response. Against stiction the integrator gets a `dead_band`, and the
+    loop must also suit a plant with `least_gain` times the model's.
+    """
+
+    injections: Sequence[Injection] = ()
+    outputs: Range | None = None
+    caution: float = 1.0
+    slowness: float = 1.0
+    dead_band: float = 0.0
+    least_gain: float = 1.0
 
 
 def shortfall(asked: Specification, step: StepMetrics, period: float) -> str | None:
@@ -58,20 +86,19 @@ def shortfall(asked: Specification, step: StepMetrics, period: float) -> str | N
 class Designer:
     """In `asked`, zero stands for a settling time, step or range that is left to the design."""
 
-    def __init__(self, model: Model, inversion: Inversion, asked: Specification) -> None:
-        self.model, self.period = model, model.period
+    def __init__(
+        self, model: Model, inversion: Inversion, asked: Specification, trials: Trials
+    ) -> None:
+        self.model, self.period, self.trials = model, model.period, trials
         self.inversion, self.inverse = inversion, inversion.inverse
         self.plant = self.inverse.plant
         extent = find_extent(model, self.inverse, asked.limits)
         self.extent = replace(extent, reach=inversion.reach or extent.reach)
-        if not span(asked.setpoints):
-            asked = replace(asked, setpoints=widened(self.extent.working, 1.5))
-        asked = replace(
-            asked, setpoints=recoverable(asked.setpoints, self.plant, self.extent.reach)
-        )
-        self.asked = asked
-        self.noise = model.evidence.noise or 1e-4 * span(self.extent.data)
-        # The checked step lies where the data, the reach and the setpoints all do, if they meet.
+        setpoints = asked.setpoints if span(asked.setpoints) else widened(self.extent.working, 1.5)
+        setpoints = recoverable(setpoints, self.plant, self.extent.reach)
+        self.asked = asked = replace(asked, setpoints=setpoints)
+        self.noise = model.evidence.noise or _UNKNOWN_NOISE * span(self.extent.data)
+        # Steps are checked where the data, the reach and the setpoints all lie, if they meet.
         held = self.extent.reach or asked.setpoints
         usable = _common(held, asked.setpoints)
         if span(usable) <= asked.step:
@@ -80,56 +107,119 @@ class Designer:
                 "no room for the step among the setpoints. Give a smaller step, other setpoints "
                 "or wider limits."
             )
-        if span(seen := _common(usable, self.extent.data)) > asked.step:
+        if span(seen := _common(usable, trials.outputs or self.extent.data)) > asked.step:
             usable = seen
         self.middle = sum(usable) / 2
         # The data of a plant that integrates wander far further than anyone steps it.
-        good, least = (0.2, 0.05) if self.extent.reach else (0.1, 0.005)
+        good, least = (0.2, 0.05) if self.extent.reach or trials.outputs else (0.1, 0.005)
         self.good_step = asked.step or good * span(usable)
         self.least_step = asked.step or least * span(usable)
-
-    def quickest(self) -> Controller | str:
-        """The default design or, if a response was asked for, the first slower one that holds."""
-        if not (self.asked.settling or self.asked.reference):
-            return self._first_from(self._natural_settling)
-        return self._first_from(max(1.15 * self.asked.settling, self._natural_settling / 6))
+        self.plants = plant_set(model, self.inverse, inversion.lasting, trials.injections)
+        inner = _common(usable, widened(held, -0.06))  # At the very ends nothing settles.
+        self.outputs = inner if span(inner) > 0 else usable
 
     @cached_property
-    def _quickest_feedback(self) -> Feedback | None:
-        return self._feedback(FASTEST)
+    def feedback(self) -> Feedback | None:
+        caution, asked = self.trials.caution, self.asked
+        noise_gain = _DRIVE_NOISE * span(asked.limits) / self.noise / caution
+        if asked.feedback is None:
+            plants = self.plants
+            if self.trials.least_gain < 1:
+                weak = Member(self.plant, self.trials.least_gain, 0 * plants.frequencies)
+                plants = replace(plants, others=[*plants.others, weak])
+            found = best_feedback(plants, Bounds(1 + (_PEAK - 1) / caution**0.5, noise_gain))
+            return found and replace(found, dead_band=self.trials.dead_band)
+        bandwidth = min(asked.feedback * self.period, math.pi)
+        noise_gain *= 1 if self.model.evidence.noise else 4  # A guess must not refuse a wish.
+        return placed_feedback(self.plants, Bounds(_PLACED_PEAK, noise_gain / 1.6), bandwidth)
 
     @cached_property
-    def _natural_settling(self) -> float:
-        """No quicker than the drive allows for a good step, nor than the feedback can back up."""
-        feedback = self._quickest_feedback
-        ticks = self.plant.lag + 4 / (feedback.bandwidth if feedback else FASTEST)
-        if (continuous(self.plant.poles).real < -1e-9).all():
-            left_alone = replace(self.plant, numerator=self.plant.denominator[:1])
-            ticks = min(ticks, 1.5 * settling_and_overshoot(left_alone)[0])
-        ticks = max(ticks, _SHORTEST_DEFAULT)
-        while ticks < _LONGEST_SETTLING / 2:
-            response = settling_response(self.plant, ticks, self.asked.overshoot)
-            if response and self._largest_step(response, ticks) >= self.good_step:
-                break
-            ticks *= 1.15
-        return ticks * self.period
+    def _verifier(self) -> Verifier:
+        assert self.feedback
+        member, grid = self.plants.trusted[0], self.plants.frequencies
+        error = member.error / abs(member.plant.response(grid))
+        spread = np.clip(np.interp(self.feedback.bandwidth, grid, error) / 2, *_SPREAD)
+        start, reach = self.outputs[0] + 0.6 * span(self.outputs), self.extent.reach
+        if reach and self.asked.limits[0] >= 0 and self.plant.denominator[0] > 0:
+            unpowered = widened(reach, -0.01)[self.plant.numerator[0] < 0]
+            start = float(
+                np.clip(unpowered, *_common(widened(self.outputs, 1.0), self.asked.setpoints))
+            )
+        return Verifier(self.model, self.outputs, start, float(spread))
 
-    def _first_from(self, settling: float) -> Controller | str:
-        """The first of ever slower designs that holds, or what was in the quickest one's way."""
-        if self._quickest_feedback is None:
+    def quickest(self) -> tuple[float, Controller] | str:
+        """The design with the least error over the range, with that error; or what is in the way.
+
+        With a step given, it is the quickest that saturates nothing on that step.
+        """
+        if self.feedback is None:
             return _UNSTABLE
-        reasons: list[str] = []
-        for slower in (1, 1.2, 1.5, 2, 3, 4.5, 7, 12, 20):
-            asked = replace(self.asked, settling=_round_up(settling * slower), reference=None)
-            if reasons and asked.settling > _LONGEST_SETTLING * self.period:
+        rate = min(_FASTEST_RESPONSE, _RESPONSE_LEAD * self.feedback.bandwidth)
+        best, least, worse, reason = None, math.inf, 0, _UNSTABLE
+        knees = [math.inf, math.inf]
+        for slower in self.trials.slowness * 1.4 ** np.arange(40):
+            response = at_rate(self.plant, rate / slower, self.asked.overshoot)
+            ticks = settling_and_overshoot(response.reference)[0]
+            if ticks > _LONGEST_SETTLING or worse >= (
+                1 if best and best[0] > least else 2 if best else 8
+            ):
+                break
+            if self._largest_step(response, ticks) < self.asked.step:
+                continue
+            found = self._tried(replace(self.asked, settling=ticks * self.period), response, knees)
+            worse, knees = worse + 1, [knee * 6 for knee in knees]
+            if isinstance(found, str):
+                reason = found
+            elif found[0] < _AS_GOOD * least:
+                best, least, worse = found, min(least, found[0]), 0
+        return best or reason
+
+    def _tried(
+        self, asked: Specification, response: Response, knees: list[float]
+    ) -> tuple[float, Controller] | str:
+        """A response that nobody asked for. It promises the settling time that it shows."""
+        try:
+            controller, table, moves = self._verifier.braked(
+                self._assembled(asked, response), knees
+            )
+        except TableError:
+            return "its numbers do not fit the board's fixed point"
+        patient = replace(
+            controller.specification, settling=min(moves.longest * self.period, 20 * asked.settling)
+        )
+        step = replace(controller, specification=patient).measure_step(table.start())
+        settling = _round_up(step.settling or asked.settling)
+        promised = replace(controller.specification, settling=settling)
+        if missed := shortfall(promised, step, self.period):
+            return f"{missed} on the model"
+        uncertain = self._verifier.uncertain(controller, table)
+        excess = np.array([moves.overshoot, uncertain]) - _OVERSHOOTS - asked.overshoot / 100
+        verified = self._verifier.summary(moves, uncertain)
+        controller = replace(controller, specification=promised, predicted=step, verified=verified)
+        return moves.error * (1 + 15 * np.maximum(excess, 0).sum()), controller
+
+    def around(self, feedback: Feedback) -> Controller:
+        """An unchecked controller with this feedback: all that guards need."""
+        self.feedback = feedback
+        settling = 6 / feedback.bandwidth * self.period
+        response = at_rate(self.plant, feedback.bandwidth, 0.0)
+        return self._assembled(replace(self.asked, settling=settling), response)
+
+    def slower_than_asked(self) -> Controller | None:
+        """The first of ever slower designs that holds."""
+        if isinstance(quickest := self.quickest(), str):
+            return None
+        least = max(1.15 * self.asked.settling, quickest[1].specification.settling / 3)
+        for slower in (1, 1.3, 1.7, 2.3, 3.2, 5, 8):
+            asked = replace(self.asked, settling=_round_up(least * slower), reference=None)
+            if asked.settling > _LONGEST_SETTLING * self.period:
                 break
             if isinstance(found := self.attempt(asked), Controller):
                 return found
-            reasons.append(found)
-        return reasons[0]
+        return None
 
     def attempt(self, asked: Specification) -> Controller | str:
-        """The controller, or what is in its way."""
+        """The controller for a response that was asked for, or what is in its way."""
         response = None
         if asked.reference is not None:
             zeros, poles = (roots(poly[::-1]) * self.period for poly in asked.reference)
@@ -148,38 +238,35 @@ class Designer:
         if response is None:
             delay = time_text(self.model.delay * self.period)
             return f"the plant's zeros and its delay of {delay} allow no response that quick"
-        # Feedback passes the sensor's noise to the output, by the root of its bandwidth.
-        quiet = (_OUTPUT_NOISE * self.good_step / self.noise) ** 2
-        usual = float(np.clip(quiet, *np.divide(_FEEDBACK_LEAD, ticks - self.plant.lag)))
-        largest, reason = self._largest_step(response, ticks), _UNSTABLE
-        asked = replace(asked, step=min(self.good_step, max(largest, self.least_step)))
-        # What the inverse of a nonlinear model misses, quicker feedback may still make up in time.
-        for fastest in (usual, 6 * usual)[: len(self.model.regions)]:
-            feedback = self._feedback(min(FASTEST, fastest))
-            if feedback is None:
-                continue
-            controller = self._refined(self._assembled(asked, response, feedback, largest))
-            missed = shortfall(asked, controller.predicted, self.period)
-            if missed is None:
-                return controller
-            reason = missed + (
-                ", as the drive saturates" if asked.step > largest else " on the model"
-            )
-            if asked.feedback or feedback.bandwidth < usual / 1.5:
-                break
-        return reason
+        if self.feedback is None:
+            return _UNSTABLE
+        controller = self._on_time(self._assembled(asked, response))
+        if missed := shortfall(controller.specification, controller.predicted, self.period):
+            saturates = controller.specification.step > controller.largest_step
+            return missed + (", as the drive saturates" if saturates else " on the model")
+        return controller
 
-    def _refined(self, controller: Controller) -> Controller:
+    def _on_time(self, controller: Controller) -> Controller:
         """Where limits or the regions spoil the step, lead the model less, or aim earlier."""
-        asked, aim = controller.specification, controller.specification.settling
-        for lead in _LEADS:
-            longest = max(lead * controller.largest_step, lead / _LEADS[0] * asked.step)
-            longest = min(longest, 2 * span(asked.setpoints))
-            controller = _measured(replace(controller, longest_lead=longest))
-            if controller.predicted.overshoot <= asked.overshoot + _OVER_BY / 2:
-                break
-            if asked.step <= controller.largest_step:
-                break
+        asked, aim, knees = (
+            controller.specification,
+            controller.specification.settling,
+            [math.inf] * 2,
+        )
+
+        def measured(controller: Controller) -> tuple[Controller, Startable]:
+            controller, table, moves = self._verifier.braked(controller, knees)
+            step, verified = (
+                controller.measure_step(table.start()),
+                self._verifier.summary(moves, 0),
+            )
+            return replace(controller, predicted=step, verified=verified), table
+
+        controller, table = measured(controller)
+        for _ in range(3 * (asked.step > controller.largest_step)):
+            if controller.predicted.overshoot > asked.overshoot + _OVER_BY / 2:
+                knees[:] = [min(knee, asked.step) / 2 for knee in knees]
+                controller, table = measured(controller)
         for _ in range(0 if asked.reference else 3):
             took = controller.predicted.settling
             if took is None or took <= _ON_TIME * asked.settling:
@@ -189,19 +276,21 @@ class Designer:
             if response is None:
                 break
             largest = self._largest_step(response, aim / self.period)
-            sooner = _measured(replace(controller, response=response, largest_step=largest))
-            step = sooner.predicted
+            sooner = measured(replace(controller, response=response, largest_step=largest))
+            step = sooner[0].predicted
             if (step.settling or took) >= took or step.overshoot > asked.overshoot + _OVER_BY:
                 break
-            controller = sooner
-        return controller
+            controller, table = sooner
+        assert controller.verified
+        worst = max(
+            controller.verified.overshoot, 100 * self._verifier.uncertain(controller, table)
+        )
+        return replace(controller, verified=replace(controller.verified, overshoot=worst))
 
-    def _assembled(
-        self, asked: Specification, response: Response, feedback: Feedback, largest: float
-    ) -> Controller:
-        def loop(plant: Transfer) -> Loop:
-            return Loop(plant, feedback.law, frequency_grid(plant, feedback.bandwidth))
-
+    def _assembled(self, asked: Specification, response: Response) -> Controller:
+        assert self.feedback
+        largest = self._largest_step(response, asked.settling / self.period)
+        asked = replace(asked, step=min(self.good_step, max(largest, self.least_step)))
         ends = self.middle - asked.step / 2, self.middle + asked.step / 2
         return Controller(
             self.model,
@@ -209,23 +298,23 @@ class Designer:
             self.extent,
             self.inverse,
             response,
-            feedback,
-            tuple(loop(r).margins(self.period) if r else None for r in self.inversion.regions),
-            drive_noise=self.noise * loop(self.plant).noise_gain,
+            self.feedback,
+            self._margins,
+            drive_noise=self.noise * self._loop(self.plant).noise_gain,
             largest_step=largest,
-            longest_lead=largest,
+            longest_lead=min(max(_LONGEST_LEAD * largest, asked.step), 2 * span(asked.setpoints)),
             predicted=StepMetrics(0.0, *ends, None, 0.0, 0.0, 0.0, 0.0, None),
         )
 
-    def _feedback(self, fastest: float) -> Feedback | None:
-        if self.asked.feedback is not None:
-            bandwidths = np.array([min(self.asked.feedback * self.period, math.pi)])
-        else:
-            # An unstable plant needs a quick loop however slowly it is to follow.
-            fastest = max(fastest, min(1.0, 4 * continuous(self.plant.poles).real.max()))
-            bandwidths = fastest / 1.2 ** np.arange(70 if fastest >= FASTEST else 45)
-        allowed = _DRIVE_NOISE * span(self.asked.limits) / self.noise
-        return design_feedback(self.plant, self.inversion.lasting, bandwidths, allowed)
+    def _loop(self, plant: Transfer) -> Loop:
+        assert self.feedback
+        return Loop(plant, self.feedback.law, frequency_grid(plant, self.feedback.bandwidth))
+
+    @cached_property
+    def _margins(self) -> tuple[Margins | None, ...]:
+        return tuple(
+            self._loop(r).margins(self.period) if r else None for r in self.inversion.regions
+        )
 
     def _largest_step(self, response: Response, ticks: float) -> float:
         """The largest step up from the middle of the range that meets no limit of the drive."""
@@ -243,10 +332,6 @@ class Designer:
 
 def _common(one: Range, other: Range) -> Range:
     return max(one[0], other[0]), min(one[1], other[1])
-
-
-def _measured(controller: Controller) -> Controller:
-    return replace(controller, predicted=controller.measure_step())
 
 
 def _round_up(time: float) -> float:

@@ -1,14 +1,15 @@
-"""Feedback with integral action: poles placed at a bandwidth, judged against the whole plant."""
+"""Feedback with integral action: poles placed at a bandwidth, and then shaped."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.polynomial import polynomial
 
 from plantfit.arrays import Complexes, Floats
-from plantfit.control.margins import Loop, frequency_grid
+from plantfit.control.plant_set import PlantSet
+from plantfit.control.shaping import Bounds, Shaper
 from plantfit.control.transfer import (
     Transfer,
     cancellable,
@@ -22,66 +23,86 @@ from plantfit.control.transfer import (
 )
 from plantfit.models.transfer import monic
 
-FASTEST = 0.2
-_PEAK = 1.5
-_REGION_PEAK = 2.0
-_WORST_PEAK = 4.0
-_WORST_NOISE = 15.0
+_FASTEST = 0.6
+_MOST_ORDER = 5
 _OBSERVER_SPEEDS = (30.0, 10.0, 4.0, 2.0, 1.0)
 _NEGLECTED_BEYOND = (3.0, 12.0, math.inf)
 _LEAST_DAMPING = (0.6, 0.15, 0.0)
-_PRICE_OF_A_STATE = 1.08
+_PRICE_OF_A_STATE = 0.07  # In the logarithm of the error
 
 
 @dataclass(frozen=True)
 class Feedback:
-    """`law` takes the error to the drive. Its denominator has the integrator's root at zero."""
+    """`law` takes the error to the drive. Its denominator has the integrator's root at zero.
+
+    Up to `bandwidth`, in radians a tick, it takes away most of a disturbance. The integrator
+    ignores an error within `dead_band`, so that stiction cannot make it hunt.
+    """
 
     law: Transfer
     bandwidth: float
+    dead_band: float = 0.0
 
 
-def design_feedback(
-    plant: Transfer, regions: Sequence[Transfer], bandwidths: Floats, noise_gain: float
+def best_feedback(
+    plants: PlantSet, bounds: Bounds, most_order: int = _MOST_ORDER
 ) -> Feedback | None:
-    """The law that rejects a load best within the bounds on robustness and noise.
+    """The law that rejects a load best within the bounds or, as on an unstable plant, nearest them.
 
-    Where none is within them, as on an unstable plant, it is the one that comes nearest. It is
-    stable in all `regions`. Bandwidths are in radians a tick, and fall.
+    Pole placement gives the starts, one for each order, and loop shaping refines them.
     """
-    grid = frequency_grid(plant, bandwidths[-1])
-    grids = [frequency_grid(region, bandwidths[-1]) for region in regions]
-    best, least, worse = None, math.inf, 0
-    for bandwidth in bandwidths.tolist():
-        worse += best is not None
-        for law in _candidates(plant, bandwidth):
-            loop = Loop(plant, law, grid)
-            peak = max(loop.peak, loop.complementary_peak)
-            if not loop.stable or peak > _WORST_PEAK or loop.noise_gain > _WORST_NOISE * noise_gain:
-                continue
-            cost = loop.load_error * _PRICE_OF_A_STATE**law.order * _penalty(peak / _PEAK, 12)
-            cost *= _penalty(loop.noise_gain / noise_gain, 4)
-            if cost >= least:
-                continue
-            others = [Loop(r, law, g) for r, g in zip(regions, grids, strict=True)]
-            cost *= _penalty(max((other.peak for other in others), default=0) / _REGION_PEAK, 4)
-            if cost < least and all(other.stable for other in others):
-                best, least, worse = Feedback(law, bandwidth), cost, 0
-        if worse > 8:
+    shaper, plant = Shaper(plants, bounds), plants.typical
+    starts: dict[int, tuple[float, Transfer, float]] = {}
+    worse = 0
+    for bandwidth in (_FASTEST / 1.35 ** np.arange(40)).tolist():
+        worse += bool(starts)
+        for law in _candidates(plant, bandwidth, most_order):
+            cost = shaper.cost(law)
+            if cost < starts.get(law.order, (math.inf,))[0] and shaper.is_stable(law):
+                starts[law.order], worse = (cost, law, bandwidth), 0
+        if worse > 4:
             break
-    return best
+
+    def priced(law: Transfer) -> float:
+        return shaper.cost(law) + _PRICE_OF_A_STATE * law.order
+
+    ranked = sorted(starts.values(), key=lambda start: priced(start[1]))[:2]
+    laws = [(shaper.refined(law, bandwidth), bandwidth) for _, law, bandwidth in ranked]
+    if not laws:
+        return None
+    law, bandwidth = min(laws, key=lambda each: priced(each[0]))
+    while law.order < most_order:
+        longer = shaper.refined(_with_a_state(law, min(1.0, 3 * bandwidth)), bandwidth)
+        if priced(longer) >= priced(law):
+            break
+        law = longer
+    sensitivity = abs(plants.trusted[0].loop(law, plants.frequencies).sensitivity)
+    return Feedback(law, float(plants.frequencies[np.argmax(sensitivity > 0.7)]))
 
 
-def _penalty(ratio: float, power: int) -> float:
-    return max(1.0, ratio) ** power
+def placed_feedback(plants: PlantSet, bounds: Bounds, bandwidth: float) -> Feedback | None:
+    """The best law with its slow poles at this bandwidth, in radians a tick."""
+    certain = [replace(member, error=0 * member.error) for member in plants.trusted]
+    shaper = Shaper(replace(plants, trusted=certain), bounds)
+    laws = filter(shaper.is_stable, _candidates(plants.typical, bandwidth, math.inf))
+    costs = {law: shaper.cost(law) + _PRICE_OF_A_STATE * law.order for law in laws}
+    law = min(costs, key=costs.__getitem__, default=None)
+    return Feedback(law, bandwidth) if law and costs[law] < math.inf else None
 
 
-def _candidates(plant: Transfer, bandwidth: float) -> Iterator[Transfer]:
-    seen = set()
+def _with_a_state(law: Transfer, rate: float) -> Transfer:
+    """The same law, with a pole and a zero that cancel."""
+    factor = monic(sampled([-rate]))
+    above, below = (polynomial.polymul(each, factor) for each in (law.numerator, law.denominator))
+    return Transfer(coefficients(above), coefficients(below))
+
+
+def _candidates(plant: Transfer, bandwidth: float, most_order: float) -> Iterator[Transfer]:
+    seen: set[tuple[int, int]] = set()
     for beyond in _NEGLECTED_BEYOND:
         poles, zeros, gain = _simplified(plant, beyond * bandwidth)
         ringing = damping(poles)[abs(continuous(poles)) > bandwidth].min(initial=1.0)
-        if (len(poles), len(zeros)) in seen:
+        if (len(poles), len(zeros)) in seen or (seen and len(poles) > most_order):
             continue
         seen.add((len(poles), len(zeros)))
         for least in _LEAST_DAMPING[: 1 if ringing > _LEAST_DAMPING[0] else None]:

@@ -1,7 +1,7 @@
 """The controller file: versioned JSON that holds the model and every designed number."""
 
 import json
-from dataclasses import asdict, dataclass, fields, is_dataclass, replace
+from dataclasses import MISSING, asdict, dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from plantfit.models.model import Model
 from plantfit.plain import plain
 from plantfit.storage import PathLike, require_version, write_whole
 
-FORMAT, VERSION = "plantfit controller", 1
+FORMAT, VERSION = "plantfit controller", 2
 _REMEDY = "Make one with `plantfit design MODEL -o FILE`."
 
 
@@ -59,7 +59,11 @@ def load_controller(path: PathLike) -> Controller:
         raise DataError(f"{path} is not a controller file. {_REMEDY}")
     require_version(str(path), content.get("version"), VERSION)
     try:
-        parts = {f.name: msgspec.convert(content[f.name], f.type) for f in _designed()}
+        parts = {
+            f.name: msgspec.convert(content[f.name], f.type)
+            for f in _designed()
+            if f.name in content or f.default is MISSING
+        }
         stored = msgspec.convert(content["inverse"], _Inverse)
         inverse = Inverse(stored.plant, tree_from(stored.tree, tuple), stored.curve)
         controller = Controller(model_files.from_dict(content["model"]), inverse=inverse, **parts)

@@ -20,6 +20,7 @@ from plantfit.control.transfer import (
     continuous,
     damped,
     sampled,
+    time_to_move,
     unit_gain,
 )
 from plantfit.models.transfer import monic
@@ -83,7 +84,7 @@ def guard_settings(controller: "Controller", stages: int) -> GuardSettings:
     clear = max(_CLEAR_SHARE * outputs, _CLEAR_SIGMAS * noise)
 
     weakest = max(abs(inverse.at_rest(y)[1]) for y in np.linspace(*extent.data, 9).tolist())
-    time = max(_SHORTEST, _time_to_move(plant, clear * weakest / (full / 2)) / stride)
+    time = max(_SHORTEST, time_to_move(plant, clear * weakest / (full / 2)) / stride)
     while True:
         slow, poles, mean_lag = _load_filter(plant, time, stride)
         area = full / 2 * max(time - mean_lag, time / 3)
@@ -127,20 +128,6 @@ def guard_settings(controller: "Controller", stages: int) -> GuardSettings:
         drift=drift,
         jump=jump,
     )
-
-
-def _time_to_move(plant: Transfer, distance: float) -> float:
-    """Until a unit step has gone that far or, if it never does, half as far as it will."""
-    settles = (continuous(plant.poles).real < -1e-9).all()
-    if settles:
-        distance = min(distance, abs(plant.numerator[0] / plant.denominator[0]) / 2)
-    ticks = 16
-    while True:
-        stride = max(1, ticks // 200)
-        moved = plant.step(ticks, stride) * math.copysign(1, plant.numerator[0]) >= distance
-        if moved.any() or ticks > _LONGEST:
-            return float(moved.argmax() * stride if moved.any() else ticks)
-        ticks *= 2
 
 
 def _load_filter(plant: Transfer, time: float, stride: int) -> tuple[Transfer, Complexes, float]:

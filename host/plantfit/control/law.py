@@ -13,7 +13,7 @@ import numpy as np
 
 from plantfit.blocks.affine import Affine, Expression, Signal, dot
 from plantfit.blocks.curves import Curve
-from plantfit.blocks.program import Program
+from plantfit.blocks.program import Program, switch
 from plantfit.control.adaptation import Adaptation
 from plantfit.control.chains import advanced, chain, lean, pull
 from plantfit.control.feedback_rows import FeedbackRows
@@ -21,12 +21,13 @@ from plantfit.control.guards import add_guards
 from plantfit.control.ports import Ports
 from plantfit.control.specification import span, widened
 from plantfit.control.tracking import watch
-from plantfit.control.transfer import Coefficients
+from plantfit.control.transfer import Coefficients, Transfer, continuous
 from plantfit.models.tree import Split, leaves, mapped
 
 if TYPE_CHECKING:
     from plantfit.control.controller import Controller
 
+_LITTLE = 0.12  # Of the drive's span: a hold that needs no warm-up
 _HALF_A_COUNT = 1.8  # In standard deviations of a reading's rounding error
 
 
@@ -53,12 +54,17 @@ class _Law:
         self.reference = ports.reference_model(controller.response.reference)
         lead = controller.longest_lead
         self.states = chain(program, "model", loop, ports.outputs, 3 * lead)
-        self.feedback = FeedbackRows(ports, controller.feedback.law, span(self.drives))
+        self.feedback = FeedbackRows(
+            ports, controller.feedback.law, span(self.drives), controller.feedback.dead_band
+        )
         self.gap = program.signal("gap", -lead, lead)
         self.steering = pull(loop, self.states, self.gap) / self.plant.numerator[0]
         self.push = program.signal("push", *self.steering.bounds())
         ends = [end for row in leaves(self.inverse.tree) for end in self._drive(row, 0).bounds()]
         self.wanted = program.signal("wanted", *widened((min(ends), max(ends)), asked.adapt))
+        self.warming = None
+        if asked.limits[0] >= 0 and (ticks := _warm_up_ticks(self.plant)) >= 1:
+            self.warming = program.signal("warm-up", 0, ticks)
         self.adaptation = None
         if asked.adapt:
             rate = 6 / (asked.settling / controller.period - self.plant.lag)
@@ -95,7 +101,14 @@ class _Law:
             grain = min(half_a_count, _HALF_A_COUNT * (model.evidence.noise or 0.0))
             error -= program.let("within a count", error, (-grain, grain)) if grain else 0.0
         gap = self.reference.output(response.command) - self.states[0]
-        program.set({self.feedback.error: error, self.gap: gap})
+        rows: Any = {self.gap: gap}
+        if approach := self.controller.approach:
+            whole = program.let("whole gap", gap, (approach.x[0], approach.x[-1]))
+            rows = approach.tree(whole, lambda lead, _: {self.gap: lead})
+        if warming := self.warming:
+            rows = switch(warming, 0.5, rows, {self.gap: 0.0, warming: warming - 1})
+        program.set({self.feedback.error: error})
+        program.set(rows)
         program.set({self.push: self.steering})
         extra: Expression = 0.0
         if self.adaptation:
@@ -126,4 +139,22 @@ class _Law:
             return {**self.ports.starting, self.feedback.integral: beyond}
 
         curve = Curve.through(outputs, holds, 0.002 * span(self.drives))
-        return curve.tree(self.ports.measured, rows)
+        tree = curve.tree(self.ports.measured, rows)
+
+        def afresh(hold: Affine, _: float) -> dict[Signal, Expression]:
+            if not self.warming:
+                return self.ports.starting
+            lacking = (hold - low) / span(self.drives) - _LITTLE
+            return {**self.ports.starting, self.warming: lacking * (self.warming.high / _LITTLE)}
+
+        # A drive at its limit holds nothing in balance: the plant may be cooling, or on a stop.
+        (low, high), margin = self.drives, 1e-4 * span(self.drives)
+        tree = switch(applied, high - margin, tree, self.ports.starting)
+        return switch(applied, low + margin, curve.tree(self.ports.measured, afresh), tree)
+
+
+def _warm_up_ticks(plant: Transfer) -> float:
+    """For a drive that was off to take effect, through every lag but the plant's own slowest."""
+    rates = continuous(plant.poles)
+    lags = np.delete(rates, rates.real.argmax())
+    return float(2.5 * np.sum(1 / np.maximum(abs(lags), abs(rates).max() / 30 + 1e-9)))

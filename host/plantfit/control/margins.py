@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plantfit.arrays import Floats
+from plantfit.arrays import Complexes, Floats
 from plantfit.control.transfer import Transfer, continuous
 
 _POINTS_A_DECADE = 90
@@ -28,11 +28,18 @@ class Margins:
 
 
 class Loop:
-    """A plant under negative feedback."""
+    """A plant under negative feedback. `ratio` corrects its response by what was measured."""
 
-    def __init__(self, plant: Transfer, feedback: Transfer, frequencies: Floats) -> None:
+    def __init__(
+        self,
+        plant: Transfer,
+        feedback: Transfer,
+        frequencies: Floats,
+        ratio: Complexes | float = 1.0,
+    ) -> None:
         self.frequencies = frequencies
         (b, a), (s, r) = plant.parts(frequencies), feedback.parts(frequencies)
+        b = b * ratio
         closed = a * r + b * s
         self.open = b * s / (a * r)
         self.sensitivity = a * r / closed
@@ -83,10 +90,12 @@ class Loop:
         )
 
 
-def frequency_grid(plant: Transfer, slowest: float) -> Floats:
+def frequency_grid(plant: Transfer, slowest: float, density: int = _POINTS_A_DECADE) -> Floats:
     """From far below `slowest` up to the Nyquist frequency, closer round each resonance."""
     low = slowest / 1000
-    points = [np.geomspace(low, math.pi, round(_POINTS_A_DECADE * math.log10(math.pi / low)))]
+    points = [np.geomspace(low, math.pi, round(density * math.log10(math.pi / low)))]
+    # A delay turns the phase by the same amount in every step of frequency.
+    points.append(np.arange(0, math.pi, 0.5 / max(plant.lag, 1))[:2000])
     for root in continuous(np.append(plant.poles, plant.zeros)):
         if root.imag > 4 * abs(root.real):
             half_width = max(abs(root.real), 1e-6 * root.imag)

@@ -1,9 +1,10 @@
 """What a step response achieved, from logged arrays."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -134,6 +135,20 @@ def out_of_reach(setpoints: ArrayLike, reach: Sequence[float] | None) -> str | N
     return (
         f"The setpoint {beyond[0]:.4g} is out of reach: by the model, the drive's limits hold the "
         f"output between {low:.4g} and {high:.4g}."
+    )
+
+
+def beyond_measured(setpoints: ArrayLike, design: Mapping[str, Any]) -> str | None:
+    """Names the first setpoint well outside the data. A plant that integrates is alike anywhere."""
+    if not (design.get("measured") and design.get("reach")):
+        return None
+    values, (low, high) = np.ravel(setpoints), design["measured"]
+    slack = 0.05 * (high - low)
+    if not (beyond := values[(values < low - slack) | (values > high + slack)]).size:
+        return None
+    return (
+        f"The setpoint {beyond[0]:.4g} lies beyond what was measured, {low:.4g} to {high:.4g}, so "
+        "the model and its margins are guesses there."
     )
 
 

@@ -68,8 +68,6 @@ def settling_and_overshoot(transfer: Transfer) -> tuple[float, float]:
 
 def settling_response(plant: Transfer, ticks: float, overshoot: float) -> Response | None:
     """The gentlest response that settles in time, with the zeros that must stay taken in."""
-    log = math.log(max(0.9 * overshoot, 1e-300) / 100)
-    ratio = -log / math.hypot(math.pi, log) if overshoot else 1.0
     if ticks <= plant.lag + 1:
         return None
     slow, fast = 0.5 / (ticks - plant.lag), None
@@ -77,12 +75,12 @@ def settling_response(plant: Transfer, ticks: float, overshoot: float) -> Respon
         rate = 1.25 * slow if fast is None else math.sqrt(slow * fast)
         if rate > _FASTEST:
             return None
-        settling, over = settling_and_overshoot(_at_rate(plant, rate, ratio).reference)
+        settling, over = settling_and_overshoot(at_rate(plant, rate, overshoot).reference)
         if settling <= ticks and over <= overshoot + 0.5:
             fast = rate
         else:
             slow = rate
-    return _at_rate(plant, fast, ratio)
+    return at_rate(plant, fast, overshoot)
 
 
 def following(plant: Transfer, zeros: Complexes, poles: Complexes) -> Response:
@@ -107,8 +105,10 @@ def following(plant: Transfer, zeros: Complexes, poles: Complexes) -> Response:
     )
 
 
-def _at_rate(plant: Transfer, rate: float, ratio: float) -> Response:
+def at_rate(plant: Transfer, rate: float, overshoot: float) -> Response:
     """The plant's slow poles go to `rate`. Its quick ones stay, and only gain damping."""
+    log = math.log(max(0.9 * overshoot, 1e-300) / 100)
+    ratio = -log / math.hypot(math.pi, log) if overshoot else 1.0
     cancel = cancellable(plant.zeros) & (abs(continuous(plant.zeros)) < _QUICK * rate)
     cancelled, kept = plant.zeros[cancel], plant.zeros[~cancel]
     speeds = abs(continuous(plant.poles))

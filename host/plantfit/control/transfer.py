@@ -3,6 +3,8 @@
 Frequencies and rates here are in radians a tick, and polynomials start with the constant term.
 """
 
+import math
+
 import numpy as np
 from numpy.polynomial import polynomial
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +17,7 @@ from plantfit.models.transfer import monic
 from plantfit.models.transfer import roots as roots
 
 _DEADBEAT = 1e-9
+_LONGEST = 1e6
 
 
 def unit_gain(zeros: ArrayLike) -> Floats:
@@ -52,6 +55,20 @@ def damped(deltas: Complexes, least: float) -> Complexes:
 def cancellable(zeros: Complexes) -> NDArray[np.bool_]:
     """Cancelling any other zero would make the drive ring or run away."""
     return (damping(zeros) > 0.6) & (zeros.real > -1)
+
+
+def time_to_move(plant: Transfer, distance: float) -> float:
+    """Ticks until a unit step has gone that far or, if it never does, half as far as it will."""
+    settles = (continuous(plant.poles).real < -1e-9).all()
+    if settles:
+        distance = min(distance, abs(plant.numerator[0] / plant.denominator[0]) / 2)
+    ticks = 16
+    while True:
+        stride = max(1, ticks // 200)
+        moved = plant.step(ticks, stride) * math.copysign(1, plant.numerator[0]) >= distance
+        if moved.any() or ticks > _LONGEST:
+            return float(moved.argmax() * stride if moved.any() else ticks)
+        ticks *= 2
 
 
 def flat_form(a: Floats, b: Floats, c: Floats, lag: int) -> tuple[Transfer, Floats]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from plantfit.arrays import Floats
-from plantfit.control.metrics import StepMetrics, out_of_reach, tracking_rmse
+from plantfit.control.metrics import StepMetrics, beyond_measured, out_of_reach, tracking_rmse
 from plantfit.records.record import Finding, Record
 from plantfit.report.loop_findings import Loop, Miss
 from plantfit.report.summary import LEVEL_WORDS, Level, fit_level, stream_findings, worst
@@ -164,6 +164,10 @@ def _of_control(loop: Loop, found: Verdict) -> Verdict:
     if beyond := out_of_reach(loop.unreached, loop.asked.get("reach")):
         advice = "Ask for a setpoint in that range, or widen the drive's limits and design again."
         misses.insert(0, Miss(True, Finding("out-of-reach", beyond, advice)))
+    elif unmeasured := beyond_measured(loop.run.extras["setpoint"], loop.asked):
+        misses.append(
+            Miss(False, Finding("unmeasured", unmeasured, "Tune over a range that has it."))
+        )
     if not misses and judged < max(1, len(steps)) and (strays := _straying(loop)):
         misses.append(strays)
     misses.sort(key=lambda miss: not miss.serious)

@@ -12,7 +12,16 @@ from typing import Any
 import numpy as np
 
 from plantfit.arrays import Floats
-from plantfit.control.metrics import BAND, Hold, StepMetrics, holds, out_of_reach, step_of, swings
+from plantfit.control.metrics import (
+    BAND,
+    Hold,
+    StepMetrics,
+    holds,
+    out_of_reach,
+    settling_ticks,
+    step_of,
+    swings,
+)
 from plantfit.identify.statistics import white_level
 from plantfit.records.record import Finding, Record
 from plantfit.units import amount, time_text
@@ -138,8 +147,16 @@ class Loop:
         return Finding("unjudged", f"The response cannot be judged: {reason}.", advice)
 
     def _is_long(self, hold: Hold) -> bool:
-        settling = self.asked.get("settling") or np.inf
+        settling = self._due(hold) if self.asked.get("settling") else np.inf
         return bool(hold.samples * self.run.period > SLOWER * settling)
+
+    def _due(self, hold: Hold) -> float:
+        """The settling time asked or, for a move that takes the whole drive, the model's own."""
+        model, settling = self.run.extras.get("prediction"), float(self.asked["settling"])
+        if model is None or not hold.size or not self.asked.get("whole_drive"):
+            return settling
+        ticks = settling_ticks((model[hold.ticks] - hold.start) / hold.size)
+        return settling if ticks is None else max(settling, ticks * self.run.period)
 
     def _is_large(self, move: float) -> bool:
         return MORE_OVERSHOOT * abs(move) >= max(self.resolution, self.noise)
@@ -150,7 +167,9 @@ class Loop:
     def _ringing(self, hold: Hold) -> Miss | None:
         """The output or a drive still swings once it should have settled."""
         run, settling = self.run, self.asked.get("settling")
-        late = hold.ticks[round(settling / run.period) if settling else len(hold.ticks) // 2 :]
+        late = hold.ticks[
+            round(self._due(hold) / run.period) if settling else len(hold.ticks) // 2 :
+        ]
         if len(late) < 2 * _RINGING_SWINGS:
             return None
         when = f"At the setpoint {hold.target:.4g}, from {hold.ticks[0] * run.period:.6g} s,"
@@ -181,7 +200,7 @@ class Loop:
     def _missed(self, hold: Hold, step: StepMetrics) -> Miss | None:
         size = abs(hold.size)
         excess = step.overshoot / 100 - self._allowed_overshoot(hold) - self.resolution / size
-        settling = self.asked.get("settling")
+        settling = self.asked.get("settling") and self._due(hold)
         taken = np.inf if step.settling is None else step.settling
         late = self._is_long(hold) and taken > SLOWER * (settling or 0)
         if not (excess > MORE_OVERSHOOT or late):

@@ -55,6 +55,8 @@ def _compile_controller(controller: Controller) -> Table:
         "overshoot": asked.overshoot,
         "reach": controller.extent.reach,
         "limits": asked.limits,
+        "whole_drive": controller.approach is not None,
+        "measured": controller.extent.data,
     }
     check = LoopCheck(controller)
     precise = _needs_precision(lambda precise: check.error(compile_program(law, precise=precise)))

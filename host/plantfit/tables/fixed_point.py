@@ -18,6 +18,8 @@ from plantfit.tables.table import Table
 
 _STEP_TOLERANCE = 0.005  # Of the checked step
 _FEEDBACK_TOLERANCE = 0.2  # Of what the load and the noise do
+_DIP_TOLERANCE = 0.5
+_MOST_TICKS = 2500  # For each half; `design` also holds the whole step, on the table alone.
 _LOAD = 0.03  # Of the drive's span
 _PORT_TICKS = 400
 
@@ -32,7 +34,7 @@ class LoopCheck:
 
     def __init__(self, controller: Controller) -> None:
         self._controller, asked = controller, controller.specification
-        settling = asked.settling / controller.period
+        settling = min(asked.settling / controller.period, _MOST_TICKS)
         self._loaded_from = round(1.2 * settling) + 5
         self._later = np.arange(round(2.5 * settling) + 10) >= self._loaded_from
         self._exact = self.run(FloatRun(controller.program()))
@@ -56,8 +58,8 @@ class LoopCheck:
         errors = [abs(fixed.y - exact.y)[~later].max() / (_STEP_TOLERANCE * step)]
         dip = abs(exact.y - exact.extras["prediction"])[later].max()
         effort = _usual(exact.u[later] - exact.u[self._loaded_from - 1])
-        for difference, effect in ((fixed.y - exact.y, dip), (fixed.u - exact.u, effort)):
-            errors.append(_usual(difference[later]) / (_FEEDBACK_TOLERANCE * effect + 1e-300))
+        errors.append(abs(fixed.y - exact.y)[later].max() / (_DIP_TOLERANCE * dip + 1e-300))
+        errors.append(_usual((fixed.u - exact.u)[later]) / (_FEEDBACK_TOLERANCE * effort + 1e-300))
         return float(max(errors))
 
 

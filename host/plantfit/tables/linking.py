@@ -109,10 +109,11 @@ class _Around:
     def sensing(self, plan: Plan) -> list[Operation]:
         program, ports = self._program, self._ports
         program.set(_sensor_rows(self._rig, self._raw, self._reading, program.period))
-        Guards(program, self._rig, self._reading, ports["drive"]).add(
-            modelled=self._table.description.get("guarded", False),
-            signal=plan.dither if self._table.kind != "controller" else None,
-        )
+        modelled = self._table.description.get("guarded", False)
+        # A heater must answer a test signal under any law that brings no guards of its own.
+        tested = self._table.kind != "controller" or (self._rig.is_heater and not modelled)
+        guards = Guards(program, self._rig, self._reading, ports["drive"])
+        guards.add(modelled, plan.dither if tested else None)
         program.set({ports["measured"]: self._reading})
         if plan.profile:
             plan.profile.add_to(program, ports["setpoint"])

@@ -91,7 +91,7 @@ def test_the_drive_does_not_jump_between_hard_boxes():
         (1.0, 0.0), 0.0, 0.0, Region([[-0.01]], [0.01], [0]), Region([[-0.01]], [0.02], [0.002])
     )
     model = Model(1.0, boxes, [1.0], output_range=(-1, 2), state_range=[[-1, 2]])
-    controller = plantfit.design(model, settling=400)
+    controller = plantfit.design(model, settling=400, feedback=0.03)
     record = run(controller, np.linspace(-0.5, 0.5, 3000))
     assert abs(np.diff(record.u)).max() < 0.02
     assert tracking_rmse(record.y, record.extras["reference"]) < 0.005
@@ -99,7 +99,9 @@ def test_the_drive_does_not_jump_between_hard_boxes():
 
 def test_the_model_sees_the_dither_so_the_feedback_leaves_it_alone():
     dither = 0.1 * np.sign(np.sin(np.arange(300) / 7))
-    record = run(plantfit.design(hand.plant_p(input_lag=4)), np.full(300, 2.5), dither=dither)
+    record = run(
+        plantfit.design(hand.plant_p(input_lag=4), settling=20), np.full(300, 2.5), dither=dither
+    )
     assert np.ptp(record.y) > 0.3
     assert record.y == pytest.approx(record.extras["prediction"], abs=1e-3)
 
@@ -121,10 +123,12 @@ def test_a_controller_trips_when_the_heater_does_not_heat():
     ],
 )
 def test_adaptation_learns_a_changed_load_or_supply(model, changed):
-    controller = plantfit.design(hand.sampled(*model, 0.002), settling=0.33, adapt=True)
+    controller = plantfit.design(
+        hand.sampled(*model, 0.002), settling=0.33, feedback=36, adapt=True
+    )
     setpoints = np.tile(np.repeat([0.6, -0.4, 0.3, -0.5], 400), 5)
     record = run(controller, setpoints, hand.sampled(*changed, 0.002), start=0)
-    fixed = plantfit.design(controller.model, settling=0.33)
+    fixed = plantfit.design(controller.model, settling=0.33, feedback=36)
     before = run(fixed, setpoints[:1600], hand.sampled(*changed, 0.002), start=0)
     last = tracking_rmse(record.y[-1600:], record.extras["reference"][-1600:])
     assert last < tracking_rmse(before.y, before.extras["reference"]) / 5

@@ -18,7 +18,7 @@ def run(program, model, setpoints, **options):
     [(hand.plant_p(), 1e-6), (hand.sampled([-1], [1, 1, 0], 0.02), 1e-6), (hand.heater(), 0.1)],
 )
 def test_the_pid_rejects_a_load_as_the_controller_does(model, tolerance):
-    controller = design_controller(model)
+    controller = design_controller(model, feedback=0.04 / model.period)
     hold, load = np.full(400, controller.predicted.start), 0.02 * np.ptp(model.input_range)
     ours, pid = (
         run(program, model, hold, load=load).y - hold

@@ -11,7 +11,7 @@ from support.rigs import board_with, varied
 @pytest.mark.parametrize("board", PINS)
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_every_template_reads_and_survives_the_board(name, board):
-    if board == "esp32-c3" and name in ("motor", "arm", "motor-current", "pendulum"):
+    if board == "esp32-c3" and name in ("motor", "arm", "belt", "motor-current", "pendulum"):
         with pytest.raises(RigError, match="cannot count an encoder"):
             template_text(name, board)
         return
