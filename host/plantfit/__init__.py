@@ -28,7 +28,7 @@ _HOMES = {
     "report.figures": ["demo_figure", "response_figure", "sweep_figure"],
     "report.judging": ["judge"],
     "workflow.demonstration": ["demo"],
-    "workflow.tuning": ["tune"],
+    "workflow.tuning.procedure": ["tune"],
     "workflow.session": ["FaultError"],
     "workflow.recording": ["record"],
     "workflow.running": ["run", "launch", "run_model", "track"],

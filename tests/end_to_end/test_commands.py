@@ -62,7 +62,7 @@ def test_tune_asks_first_and_then_keeps_every_file():
 
 def test_tune_steps_a_motor_where_it_stands():
     result = plantfit("tune --port emulator:motor --settling 400ms --yes")
-    assert result["verified"] and abs(result["steps"][-1]["start"]) < 0.1
+    assert result["verified"] and abs(result["range"][0]) < 0.1
 
 
 def test_a_fault_exits_non_zero_and_keeps_the_samples():

@@ -180,7 +180,7 @@ def healthy_case(subject: Subject, disturbance: str, seed: int) -> tuple[list[fl
     load, lasting = draw.uniform(0.6, 1.1), draw.uniform(0.05, 0.2) * every
     # A heater's power goes by the square of its supply.
     supply = 0.64 if rig.is_heater and seed % 2 else 0.8
-    grain = draw.choice([2, 4, 8])
+    grain: float = draw.choice([2, 4, 8])
     if rig.motion == "level":
         grain = draw.choice([0.25, 0.5, 1]) if rig.is_heater else 4 * grain * rig.resolution(1)
 

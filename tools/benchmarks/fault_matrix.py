@@ -184,7 +184,7 @@ def main() -> None:
                 print(f"{name}: not tuned: {error}", flush=True)
                 continue
             seeds = range(options.seed, options.seed + 2 * options.repeats)
-            cases = [(faulty, faults, case) for case in fault_cases(tuned, seeds[::2])]
+            cases: list[Any] = [(faulty, faults, case) for case in fault_cases(tuned, seeds[::2])]
             cases *= options.only != "healthy"
             if options.only != "faults":
                 cases += [(healthy, sound, c) for c in product(DISTURBANCES, seeds)]

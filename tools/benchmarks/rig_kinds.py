@@ -205,14 +205,14 @@ def ball_in_tube(draw: Draw) -> Task:
 
 
 def maglev(draw: Draw) -> Task:
-    gap, hover, coil = draw.uniform(9, 15), draw.uniform(4.5, 6.5), draw.near(0.01, 0.04)
+    gap, hover, coil = draw.uniform(9, 15), draw.uniform(4.5, 6.5), draw.near(0.003, 0.012)
     noise = draw.near(0.002, 0.006)
 
     def make(load: float, inertia: float) -> Plant:
         return plants.maglev(gap, hover, coil, 0.08 * load, noise)
 
-    kp, rate = -draw.uniform(2.6, 3.6) * hover / gap, sqrt(2 * 9810 / gap)
-    pid = f"centre = {hover}\npid = {[kp, 4 * kp, kp * (0.35 * coil + 0.55 / rate)]}"
+    kp, rate = -draw.uniform(1.7, 2.2) * hover / gap, sqrt(2 * 9810 / gap)
+    pid = f"centre = {hover}\npid = {[kp, 4 * kp, kp * (1.4 * coil + 0.6 / rate)]}"
     text = wiring(0.001, (0, 1.6 * gap), "mm", (0, 12), f"min = {0.45 * gap}")
     return Task(make, text, draw.visits(0.82 * gap, 1.15 * gap), 1, 0.06, pid)
 

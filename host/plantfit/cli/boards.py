@@ -61,10 +61,12 @@ class Listed(click.ParamType):  # type: ignore[type-arg]
 
     name = "a,b,..."
 
-    def __init__(self, each: click.ParamType) -> None:  # type: ignore[type-arg]
-        self._each = each
+    def __init__(self, each: click.ParamType, count: int = 0) -> None:  # type: ignore[type-arg]
+        self._each, self._count = each, count
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if self._count and value.count(",") + 1 != self._count:
+            self.fail(f"give {self._count} numbers, with commas between them", param, ctx)
         return [self._each.convert(part.strip(), param, ctx) for part in value.split(",")]
 
 

@@ -43,7 +43,9 @@ class Stream:
         ports = description["ports"]
         missing = [layout.MEASURED, float("nan"), 0.0, 0]
         slots = [Slot(*ports.get(name, missing)) for name in self.columns]
-        self._slots[description["plan"]["stamp"]] = slots
+        self._newest = description["plan"]["stamp"]
+        self._slots[self._newest] = slots
+        self.took_over: int | None = None  # The index of that table's first sample
 
     def __iter__(self) -> Iterator[tuple[int, Floats]]:
         link, nothing = self._link, np.empty((0, len(self.columns)))
@@ -83,6 +85,8 @@ class Stream:
         words = words.astype(np.int64)
         stamps = words[:, layout.DRIVE - layout.MEASURED] & layout.STAMP_MASK
         words[:, layout.DRIVE - layout.MEASURED] -= stamps
+        if self.took_over is None and self._newest in stamps:
+            self.took_over = first + int(np.argmax(stamps == self._newest))
         rows = np.full((len(words), len(self.columns)), np.nan)
         for stamp, slots in self._slots.items():
             own = stamps == stamp

@@ -116,7 +116,7 @@ def ball_and_beam(
 
 
 def maglev(
-    gap: float = 12, hover: float = 5, coil: float = 0.02, weight: float = 0, noise: float = 0.004
+    gap: float = 12, hover: float = 5, coil: float = 0.006, weight: float = 0, noise: float = 0.004
 ) -> Plant:
     """A steel ball under an electromagnet: the gap in mm. It is unstable, and starts on a post.
 
@@ -171,8 +171,12 @@ PLANTS: dict[str, Callable[..., Plant]] = {
     "arm-linear": partial(arm, drag=0, friction=0),
     "arm-coulomb": partial(arm, drag=0),
     "arm-drag": partial(arm, friction=0),
+    "beam": ball_and_beam,
+    "belt": belt_drive,
     "heater": heater,
+    "maglev": maglev,
     "motor": geared_motor,
     "msd": mass_spring_damper,
     "rc": rc_circuit,
+    "tanks": two_tanks,
 }

@@ -23,6 +23,11 @@ class EmulatedPort(serial.SerialBase):
         self.emulator, self.name, self.is_open = emulator, name, True
         self._speed, self._due = speed, time.monotonic()
 
+    @property
+    def waits_for_host(self) -> bool:
+        """Whether the plant stands still while the host works."""
+        return not self._speed
+
     def _reconfigure_port(self) -> None:
         pass
 

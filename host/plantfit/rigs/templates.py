@@ -9,6 +9,7 @@ from plantfit.rigs.rig import DEFAULT_FILE, Rig, parse_rig
 from plantfit.storage import PathLike
 
 TEMPLATES: tuple[str, ...] = ("rc", "motor", "heater", "arm", "msd", "generic")
+TEMPLATES += ("tanks", "beam", "maglev", "belt")
 TEMPLATES += ("two-heaters", "hot-end", "four-tanks", "motor-current", "pendulum")
 
 _ROLES = "adc", "out_a", "out_b", "encoder_a", "encoder_b"

@@ -16,7 +16,7 @@ from plantfit.units import amount, seconds, time_text
 from plantfit.workflow.connecting import RigLike, Where, opened
 from plantfit.workflow.session import FaultError, Session, Watch
 
-_NUDGES = (0.05, 0.15, 0.4)  # Shares of the drive; the next is tried only if the last did nothing.
+_NUDGES = (0.05, 0.15, 0.4, 0.7)  # Shares of the drive, each tried only if the last did nothing
 _REST_SAMPLES = 40
 _CLEAR = 12  # A response counts once it is this many times the noise.
 
@@ -150,16 +150,7 @@ def _problems(
         ends = " The reading is at the end of its range, so the sensor may be open or shorted."
         found.append(Finding("no_response", message, advice + ends * pinned))
     if sign < 0:
-        remedy = "Swap the calibration's values, or set drive.invert."
-        if isinstance(sensor, parts.Encoder):
-            remedy = f"Set sensor.reverse = {str(not sensor.reverse).lower()} in the rig file."
-        elif isinstance(sensor, parts.ModuleSensor):
-            remedy = "If that is not how the plant works, check the drive's wiring."
-        elif isinstance(sensor, parts.Thermistor):
-            remedy = (
-                "Check sensor.to and drive.invert: an inverted heater is on when it should be off."
-            )
-        found.append(Finding("sign", "More drive lowers the reading.", remedy))
+        found.append(reversed_sign(rig))
     if rig.motion == "level" and noise > 0.02 * (high - low):
         advice = (
             "Look for a floating input or a long ground lead; add a filter, or sensor.oversample."
@@ -169,3 +160,15 @@ def _problems(
         message = f"Ticks were up to {jitter * 1e6:.0f} us apart from their time."
         found.append(Finding("jitter", message, "Use a longer period."))
     return tuple(found)
+
+
+def reversed_sign(rig: Rig) -> Finding:
+    sensor = rig.sensor
+    remedy = "Swap the calibration's values, or set drive.invert."
+    if isinstance(sensor, parts.Encoder):
+        remedy = f"Set sensor.reverse = {str(not sensor.reverse).lower()} in the rig file."
+    elif isinstance(sensor, parts.ModuleSensor):
+        remedy = "If that is not how the plant works, check the drive's wiring."
+    elif isinstance(sensor, parts.Thermistor):
+        remedy = "Check sensor.to and drive.invert: an inverted heater is on when it should be off."
+    return Finding("sign", "More drive lowers the reading.", remedy)

@@ -8,16 +8,20 @@ from typing import Any
 from plantfit.control.controller import Controller
 from plantfit.control.metrics import tracking_rmse
 from plantfit.control.pid import pid_program
+from plantfit.control.specification import Range, span
+from plantfit.device.board import Board
 from plantfit.emulator.choosing import emulate
+from plantfit.errors import DesignError
 from plantfit.identify.holdout import cut
 from plantfit.records.record import Record
 from plantfit.report.drawing import save_figure
 from plantfit.report.figures import demo_figure
 from plantfit.storage import PathLike, unused
 from plantfit.workflow.connecting import connect
-from plantfit.workflow.pipeline import Files, identify_and_design, trial_steps
+from plantfit.workflow.pipeline import SHOWN_STEP, Files, Progress, identify_and_design, trial_steps
 from plantfit.workflow.running import run
 from plantfit.workflow.transfers import upload
+from plantfit.workflow.tuning.procedure import tune
 
 # The reference task: a critically damped reference of 18 rad/s, and a triple pole at 20 rad/s.
 REFERENCE_DESIGN: dict[str, Any] = {"reference": ([324], [1, 36, 324]), "feedback": 20}
@@ -50,11 +54,14 @@ def demo(
     with connect(port) as board:
         files = Files(Path(out or unused("plantfit-demo")))
         is_arm = plant.lower().startswith("arm")
-        recorded, controller = identify_and_design(
-            board, files, {}, REFERENCE_DESIGN if is_arm else {}, progress
-        )
-        steps = REFERENCE_STEPS if is_arm else trial_steps(controller, recorded, returns=True)
-        upload(board, files.made["table"])
+        if is_arm or not (outputs := board.rig().experiment.range):
+            recorded, controller = identify_and_design(
+                board, files, REFERENCE_DESIGN if is_arm else None, progress
+            )
+            upload(board, files.made["table"])
+        else:
+            recorded, controller = _tuned(board, files, outputs, progress)
+        steps = REFERENCE_STEPS if is_arm else trial_steps(controller, recorded)
         progress("Closing the loop on the board ...")
         # Both controllers meet the plant as it was at power-up.
         port.emulator.wiring.motion.restart()
@@ -74,3 +81,14 @@ def demo(
     save_figure(figure, files.path("plot", "demo.png"))
     errors = [tracking_rmse(each.y, each.extras["reference"]) for each in scored]
     return Demo(recorded, controller, ours, errors[0], errors[1], lost, files.made)
+
+
+def _tuned(
+    board: Board, files: Files, outputs: Range, progress: Progress
+) -> tuple[Record, Controller]:
+    """For a plant that an open-loop experiment does not suit."""
+    tuning = tune(board, files.folder, progress=progress, step=SHOWN_STEP * span(outputs))
+    if not (tuning.verified and tuning.record):
+        raise DesignError(tuning.problem)
+    files.made |= tuning.files
+    return tuning.record, tuning.controller

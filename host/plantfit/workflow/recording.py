@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TypeAlias
 
+from msgspec import structs
+
 from plantfit.blocks.excitations import Excitation
+from plantfit.device.board import Board
 from plantfit.errors import RigError
 from plantfit.records.record import Record
-from plantfit.rigs.rig import DEFAULT_FILE, Rig
+from plantfit.rigs.rig import DEFAULT_FILE, Experiment, Rig
 from plantfit.storage import PathLike, require_writable
 from plantfit.tables.checked import Compilable, compile_table
 from plantfit.tables.linking import Plan, board_period, open_loop
@@ -35,6 +38,8 @@ def record(
     values: Sequence[float] | None = None,
     under: Compilable | None = None,
     setpoint: float | None = None,
+    range: tuple[float, float] | None = None,
+    pid: tuple[float, float, float] | None = None,
     rig: RigLike = None,
     out: PathLike | None = None,
     watch: Watch | None = None,
@@ -44,12 +49,24 @@ def record(
     What is not given comes from the rig's [experiment]. Times are seconds, or text such as "10ms".
     `band` is the one frequency of a sine, or the two ends of a chirp or multisine. `values` plays
     that sequence. With `under`, that controller holds `setpoint` and the signal is its dither.
+    With `range`, in the sensor's unit, plantfit chooses the signals and walks the plant through it
+    under feedback: `pid` (kp, ki, kd), about `centre`, or else its own. So it does by default on a
+    rig that has a range.
     `out` is written as samples arrive. A fault raises FaultError, which holds the record so far.
     """
     require_writable(out, reading=[under, rig or DEFAULT_FILE])
     with opened(board, rig) as reached:
         wired = reached.rig()
         usual = wired.experiment
+        own = signal, period, duration, samples, amplitude, hold, band, values, under, setpoint
+        if range or pid or (usual.range and centre is None and all(each is None for each in own)):
+            if any(each is not None for each in own) or not (range or usual.range):
+                raise RigError(
+                    "A walk under feedback needs a --range, and takes no signal of yours."
+                )
+            given = {"range": range, "pid": pid, "centre": centre}
+            walk = structs.replace(usual, **{k: v for k, v in given.items() if v is not None})
+            return _walked(reached, walk, out, watch)
         if under is None:
             table = open_loop(wired, board_period(seconds(period or wired.period)))
         else:
@@ -88,6 +105,19 @@ def record(
         described = {key: value for key, value in asdict(excitation).items() if key != "values"}
         plan = Plan(samples, setpoint, dither=excitation)
         return Session(reached, table, plan, {"excitation": described}).complete(out, watch)
+
+
+def _walked(
+    board: Board, experiment: Experiment, out: PathLike | None, watch: Watch | None
+) -> Record:
+    from plantfit.workflow.tuning.bench import Bench
+    from plantfit.workflow.tuning.exploration import explore
+
+    with Bench(board, lambda: out, watch) as bench:
+        walked = explore(bench, experiment, None, lambda _: None).records[0]
+    if out is not None:  # Without the probing, in which the plant may have lain on a stop
+        walked.save(out)
+    return walked
 
 
 def levels(rig: Rig, centre: float | None, amplitude: float | None) -> tuple[float, float]:

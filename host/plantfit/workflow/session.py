@@ -2,9 +2,10 @@
 
 import struct
 from collections import deque
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Generator, Mapping
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -64,6 +65,7 @@ class Session:
         self._info["board"] = board.identity["machine"]
         logged = ["setpoint", "reference", "prediction"] + ["dither"] * bool(plan.dither)
         self.columns = ["drive", "measured", *(name for name in logged if name in table.ports)]
+        self._given_up = False
         self._stream: Stream
         self._started: Table
 
@@ -82,6 +84,11 @@ class Session:
     @property
     def finished(self) -> bool:
         return self._stream.finished
+
+    @property
+    def took_over(self) -> int | None:
+        """The first sample of the latest table, once it has arrived."""
+        return self._stream.took_over
 
     @property
     def logging(self) -> str:
@@ -111,13 +118,17 @@ class Session:
         self._board.link.request(messages.SET, struct.pack(messages.WORD, word))
         self._setpoint = setpoint
 
-    def swap(self, controller: Compilable) -> None:
-        """Put another controller in charge between two ticks, without a bump."""
+    def swap(self, controller: Compilable, plan: Plan | None = None) -> None:
+        """Put another controller in charge between two ticks, without a bump.
+
+        With `plan`, its setpoint and its test signal take over too.
+        """
         if self._plan.profile:
             raise RigError("A run that plays steps or a profile cannot swap its controller.")
         table = compile_table(controller)
+        self._setpoint = plan.setpoint if plan else self._setpoint
         stamp = (self._plan.stamp + 1) & layout.STAMP_MASK
-        plan = replace(self._plan, setpoint=self._setpoint, stamp=stamp)
+        plan = replace(plan or self._plan, setpoint=self._setpoint, stamp=stamp)
         linked = link(table, self._rig, plan)
         self._stream.expect(linked.description)
         send(self._board, messages.SWAP, linked, like=self._started)
@@ -128,6 +139,16 @@ class Session:
 
     def complete(self, out: PathLike | None = None, watch: Watch | None = None) -> Record:
         """Start, and receive until the end. However that comes, the loop is stopped."""
+        with closing(self.receiving(out, watch)) as receiving:
+            try:
+                for _ in receiving:
+                    pass
+            except KeyboardInterrupt:
+                raise Interrupted(self.record()) from None
+        return self.record()
+
+    def receiving(self, out: PathLike | None, watch: Watch | None) -> Generator[None, None, None]:
+        """Start, and pause after each frame from the board. Closing this stops the loop."""
         require_writable(out)
         self._started = linked = start(self._board, self._table, self._plan)
         self._info |= logging_info(linked.description)
@@ -141,25 +162,23 @@ class Session:
                 channels = self.period, self.input, self.output, self.columns[2:]
                 writer = stack.enter_context(RecordWriter(out, *channels, self._info))
                 stack.callback(lambda: writer.note(self._outcome()))
-            try:
-                for first, rows in self._stream:
-                    if len(rows):
-                        self._keep(first, rows)
-                        if writer:
-                            writer.append(first, rows)
-                    if watch:
-                        watch(self)
-            except KeyboardInterrupt:
-                self._give_up()
-                raise Interrupted(self._record()) from None
+            stack.callback(self._give_up)  # Before the file is closed, which may take time
+            for first, rows in self._stream:
+                if len(rows):
+                    self._keep(first, rows)
+                    if writer:
+                        writer.append(first, rows)
+                if watch:
+                    watch(self)
+                yield
         if watch:
             watch(self)
         if self.fault:
-            raise FaultError(self.fault, self._record())
-        return self._record()
+            raise FaultError(self.fault, self.record())
 
     def _give_up(self) -> None:
-        if not self.finished:
+        if not (self.finished or self._given_up):
+            self._given_up = True
             with suppress(BoardError):  # Without a link, the board's lease ends the run.
                 self._board.link.request(messages.STOP, tries=2)
 
@@ -171,11 +190,14 @@ class Session:
     def _outcome(self) -> dict[str, Any]:
         return {"fault": self.fault, "samples_lost": self.lost}
 
-    def _record(self) -> Record:
-        info = self._info | self._outcome()
+    def record(self, start: int = 0) -> Record:
+        """The run so far, from the sample `start` on."""
+        info, start = self._info | self._outcome(), max(start, self.count - MOST_KEPT)
+        kept = takewhile(lambda chunk: chunk[0] + len(chunk[1]) > start, reversed(self._chunks))
+        own = [(max(first, start), rows[max(0, start - first) :]) for first, rows in kept]
         # Samples lost at either end of the run keep their place too.
-        nothing = self.recent(0)[:0]
-        chunks = [(max(0, self.count - MOST_KEPT), nothing), *self._chunks, (self.count, nothing)]
+        nothing = np.empty((0, len(self.columns)))
+        chunks = [(start, nothing), *own, (self.count, nothing)]
         return gathered(chunks, self.columns, self.period, self._rig, info)
 
 

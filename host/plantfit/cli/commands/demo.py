@@ -12,7 +12,8 @@ from plantfit.units import amount
 def demo(plant: str, out: Path | None) -> Outcome:
     """Record, fit, design, upload and run, on an emulated board.
 
-    PLANT is arm (the default), motor, heater, rc, msd, mystery-N or FILE.py:FUNCTION.
+    PLANT is arm (the default), motor, heater, rc, msd, tanks, beam, maglev, belt,
+    mystery-N or FILE.py:FUNCTION.
     """
     import plantfit
 

@@ -26,6 +26,10 @@ _SHAPES = ["prbs", "multilevel", "step", "staircase", "chirp", "multisine", "sin
 @click.option("--auto", is_flag=True, help="Probe the plant, and choose period, hold and length.")
 @click.option("--under", type=FILE, help="Record under this controller; the signal is its dither.")
 @click.option("--setpoint", type=float, help="What that controller holds.")
+@click.option(
+    "--range", type=Listed(click.FLOAT, 2), help="Walk the output from LOW,HIGH under feedback."
+)
+@click.option("--pid", type=Listed(click.FLOAT, 3), help="KP,KI,KD that hold the plant meanwhile.")
 @click.option("--out", "-o", type=FILE, help="Default: record.csv, numbered if that exists.")
 def record(
     port: str | None,

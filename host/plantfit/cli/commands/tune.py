@@ -14,7 +14,9 @@ from plantfit.errors import PlantfitError
 @rig_option
 @click.option("--settling", type=TIME, help="Time to come within 2% of a step.")
 @click.option("--overshoot", type=float, metavar="PERCENT", help="Allowed overshoot.")
-@click.option("--auto", is_flag=True, help="Choose the experiment from a probe, not the rig file.")
+@click.option(
+    "--auto", is_flag=True, help="With no range in the rig, let a probe choose the period."
+)
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before moving the plant.")
 @click.option(
     "--out",
@@ -25,7 +27,7 @@ from plantfit.errors import PlantfitError
 def tune(
     port: str | None, rig: Path | None, yes: bool, out: Path | None, **options: Any
 ) -> Outcome:
-    """Check, record, fit, design, upload and try a step, keeping every file."""
+    """Explore the plant, design a controller, prove it there and store it."""
     import plantfit
 
     with connected(port, rig) as board:
@@ -42,12 +44,15 @@ def tune(
     data = {
         "verified": result.verified,
         "fit_percent": model.evidence.fit_percent,
+        "range": result.outputs,
+        "margins": [asdict(each) for each in result.margins],
+        "problem": result.problem,
         "files": result.files,
         **asdict(result.verdict),
     }
     ending = "The controller is on the board: `plantfit run --setpoint VALUE` starts it."
     if not result.verified:
-        ending = "The trial did not pass, so the board keeps what it had."
+        ending = f"{result.problem} The board keeps what it had."
     ending += f" See {result.files['report']}."
-    text = f"{model}\n\n{result.controller}\n\n{result.verdict}\n\n{ending}"
+    text = f"{result}\n\n{ending}"
     return Outcome(data, text, failed=not result.verified)

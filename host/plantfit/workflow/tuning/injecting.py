@@ -1,0 +1,67 @@
+"""A multisine for a running loop, from below its crossover to near the Nyquist frequency."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from plantfit.arrays import Floats
+from plantfit.blocks.excitations import Excitation
+from plantfit.control.exploring import Frame
+from plantfit.control.injection import Injection, multisine, tones
+from plantfit.control.margins import Loop
+from plantfit.control.specification import Range, span
+from plantfit.records.record import Record
+
+_LONGEST_PERIOD = 500  # Values; a few periods must fit in a board's memory
+_QUICK = 6.0, 2000  # Seconds, or at most ticks, that it plays however quick the plant
+_WOBBLE = 0.07  # The output's peak, as a share of the range
+_DRIVES = 0.05, 0.3  # The least and the most for the drive's, as shares of its span
+
+
+@dataclass(frozen=True, eq=False)
+class Multisine:
+    """Half a period to settle, and then `periods` whole ones. Each value lasts `hold` ticks."""
+
+    wave: Floats
+    periods: int
+    hold: int
+
+    @classmethod
+    def suiting(
+        cls, loop: Loop, bandwidth: float, frame: Frame, outputs: Range, drive: float
+    ) -> "Multisine":
+        """As strong as the output's room allows, and the drive's on either side of `drive`."""
+        quick = min(_QUICK[0] / frame.period, _QUICK[1])
+        ticks = max(0.7 * math.tau / bandwidth, quick / 3, 64)
+        hold = math.ceil(ticks / _LONGEST_PERIOD)
+        samples = round(ticks / hold)
+        gains = np.interp(math.tau * np.fft.rfftfreq(samples) / hold, loop.frequencies, loop.load)
+        spare = min(frame.limits[1] - drive, drive - frame.limits[0]) / span(frame.limits)
+        peak, room = np.clip(1.3 * spare, *_DRIVES) * span(frame.limits), _WOBBLE * span(outputs)
+        wave = peak * multisine(samples, 1 / np.hypot(1, abs(gains[tones(samples)]) * peak / room))
+        wobble = abs(np.fft.irfft(np.fft.rfft(wave) * gains, samples)).max()
+        return cls(wave * min(1.0, room / wobble), max(2, round(quick / (samples * hold))), hold)
+
+    @property
+    def excitation(self) -> Excitation:
+        values = [*self.wave[-self._lead_in :], *np.tile(self.wave, self.periods), 0.0]
+        return Excitation("sequence", 0, 0, len(values) * self.hold, self.hold, values=values)
+
+    @property
+    def _lead_in(self) -> int:
+        return len(self.wave) // 2
+
+    def measured(self, setpoint: float, run: Record) -> Injection:
+        """From a run that began with the signal."""
+        whole = self._lead_in * self.hold + np.arange(self.periods * len(self.wave) * self.hold)
+        drive, readings = (
+            bridged(each)[whole].reshape(self.periods, -1) for each in (run.u, run.y)
+        )
+        return Injection(setpoint, drive, readings, self.hold)
+
+
+def bridged(values: Floats) -> Floats:
+    """With straight lines across lost samples."""
+    known = np.flatnonzero(np.isfinite(values))
+    return np.asarray(np.interp(np.arange(len(values)), known, values[known]))
