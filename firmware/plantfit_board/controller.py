@@ -4,7 +4,7 @@ import struct
 
 from micropython import const
 
-from plantfit_board import counts, native
+from plantfit_board import counts, kernel, native
 from plantfit_wire import conversion, faults, layout
 
 if False:
@@ -20,6 +20,8 @@ class Controller:
     Call `step` once every `period` seconds. A reading that is NaN, or outside the table's range or
     `limits` (low, high), latches `fault`; the output is then `safe` until `reset()`.
     `machine_code` says whether the table has any for this chip.
+
+    With several channels, `step` takes and gives lists, and `limits` is a dict by sensor.
     """
 
     def __init__(
@@ -29,20 +31,34 @@ class Controller:
             content = file.read()
         description = layout.describe(content)
         self._ports = {n: conversion.Port(*slot) for n, slot in description["ports"].items()}
-        if "setpoint" not in self._ports:
+        several = "drives" in description
+        if "setpoint" not in self._ports and not (several and description["kind"] == "controller"):
             raise ValueError(path + " holds a model; make a controller with `plantfit design`")
         machine = native.usable(description)
         self.machine_code = machine.get("holds") == "step"
-        self._bind = native.load(content, machine) if self.machine_code else _bind_viper
+        self._bind: Any = native.load(content, machine) if self.machine_code else _bind_viper
         self._original = bytearray(memoryview(content)[: description["body"][1] + 4])
         layout.isolate_body(self._original, description["body"])
         self._original[_FAULT_BYTE] = _RESETTING
         self._table = bytearray(len(self._original))
         self.period: float = description["period_s"]
-        self.safe = safe
+        self.safe: Any = safe
+        if several:
+            from plantfit_board.several import Several
+
+            run = self._bind() if self.machine_code else kernel.run
+            self._drives = [self._ports["drive " + name] for name in description["drives"]]
+            self.channels = {side: description[side] for side in ("outputs", "sensors", "drives")}
+            self.safe = self._for_each_drive(safe)
+            self.step = Several(self, description, limits, run).step  # type: ignore[method-assign,assignment]
+        else:
+            self._drives = [self._ports["drive"]]
+            self._prepare_one(limits or description.get("limits") or (-1e30, 1e30))
+        self.reset()
+
+    def _prepare_one(self, limits: "tuple[float, float]") -> None:
         sensor, drive = self._ports["measured"], self._ports["drive"]
-        low, high = limits or description.get("limits") or (-1e30, 1e30)
-        self._limits = max(low, sensor.low), min(high, sensor.high)
+        self._limits = max(limits[0], sensor.low), min(limits[1], sensor.high)
         # In one attribute, since each lookup costs as much as several rows of machine code
         self._quick = (
             self._stepper(conversion.for_words(self._ports)),
@@ -55,7 +71,12 @@ class Controller:
         )
         self._setpoint: Any = None
         self._setpoint_word = -1
-        self.reset()
+
+    def _for_each_drive(self, given: "Any") -> "list[float]":
+        values = list(given) if isinstance(given, (list, tuple)) else [given] * len(self._drives)
+        if len(values) != len(self._drives):
+            raise ValueError("give one value for each drive")
+        return values
 
     def _stepper(self, words: "list[int]") -> "Any":
         return self._bind(bytearray(struct.pack("<" + "I" * len(words), *words)), self._table)
@@ -74,14 +95,16 @@ class Controller:
         """Clear the fault and start afresh, without a bump from `drive` (by default, `safe`)."""
         self._table[_FAULT_BYTE] = _RESETTING  # A step in an interrupt gives `safe` meanwhile.
         self._table[:] = self._original
-        port = self._ports["drive"]
-        word = port.word(self.safe if drive is None else drive)
-        struct.pack_into("<I", self._table, 4 * port.index, word)
+        for index, value in enumerate(self._for_each_drive(self.safe if drive is None else drive)):
+            port = self._drives[index]
+            struct.pack_into("<I", self._table, 4 * port.index, port.word(value))
         self._table[_FAULT_BYTE] = 0
 
     def read(self, name: str) -> float:
         """The present value of "drive", "reference", "prediction" or another port."""
-        port = self._ports[name]
+        return self._value(self._ports[name])
+
+    def _value(self, port: conversion.Port) -> float:
         word: int = struct.unpack_from("<I", self._table, 4 * port.index)[0]
         return (word - port.zero) * port.scale
 
@@ -98,7 +121,7 @@ class Controller:
             self._take_setpoint(setpoint)
         word = step(self._setpoint_word, word)
         if word < 0:
-            return self.safe
+            return self.safe  # type: ignore[no-any-return]
         return (word - drive_zero) * drive_scale  # type: ignore[no-any-return]
 
     def _doubtful_reading(self, measured: "float | None") -> int:
@@ -126,6 +149,8 @@ class Controller:
 
     def use_counts(self, sensor: "tuple[float, float]", actuator: "tuple[float, float]") -> None:
         """Prepare `step_counts`. Each pair is (gain, offset): value = gain * count + offset."""
+        if "drive" not in self._ports:
+            raise ValueError("step_counts is for a single loop")
         words = conversion.for_counts(self._ports, self._limits, self.safe, sensor, actuator)
         self.step_counts = self._stepper(words)  # type: ignore[method-assign]
 

@@ -21,6 +21,7 @@ if False:
     from typing import Any
 
 _READ_BYTES = 1024
+_QUICK_US = 1000
 _MOST_FRAMES = 6  # Sent in one go; the host repeats a request after eight.
 
 
@@ -28,7 +29,7 @@ class Server:
     def __init__(self, station: Station) -> None:
         self._station = station
         self._console = Console()
-        self._telemetry = Telemetry(self._console.write)
+        self._telemetry = Telemetry(self._console.write, bool(baud()))
         self._upload = bytearray()
         self._request: tuple[int, int, bytes] | None = None
         self._reply = b""
@@ -96,7 +97,7 @@ class Server:
             (station.store_rig, station.store_table)[payload[0]](self._uploaded(payload))
         elif kind == messages.START:
             station.start(self._uploaded(payload))
-            self._telemetry.follow(tag, 0)
+            self._telemetry.follow(tag, 0, station.plan["period_us"] < _QUICK_US)
             if station.plan["standalone"]:
                 self._telemetry.end()
         elif kind == messages.SWAP:
@@ -111,7 +112,7 @@ class Server:
                 raise ValueError("nothing has run since it was switched on")
             loop = station.wired()
             first = max(0, tick.count() - loop.slots)
-            self._telemetry.follow(tag, first)
+            self._telemetry.follow(tag, first, False)
             return struct.pack(messages.WORD, first)
         elif kind == messages.STOP:
             if station.loop:

@@ -10,27 +10,31 @@ if False:
     from typing import Any, Callable
 
 _FIRST = frames.HEAD + 4
+_USUAL_BYTES = 2048
 _MASK = messages.COUNT_MASK
 
 
 class Telemetry:
-    def __init__(self, write: "Callable[[Any], object]") -> None:
+    def __init__(self, write: "Callable[[Any], object]", on_uart: bool) -> None:
         self._write = write
         self._frame = memoryview(bytearray())
-        self._sent = 0
+        # Python's share of a frame costs as much as 2 KB of USB, but a UART must not be held long.
+        self._quick_bytes = _USUAL_BYTES if on_uart else frames.MAX_PAYLOAD - 4
+        self._bytes = self._sent = 0
         self._tag = 0
         self.on = False
 
-    def follow(self, tag: int, first: int) -> None:
+    def follow(self, tag: int, first: int, quick: bool) -> None:
+        self._bytes = self._quick_bytes if quick else _USUAL_BYTES
         self._tag, self._sent, self.on = tag, first & _MASK, True
-        self._frame = memoryview(bytearray(frames.HEAD + frames.MAX_PAYLOAD + frames.TAIL))
+        self._frame = memoryview(bytearray(_FIRST + self._bytes + frames.TAIL))
 
     def end(self) -> None:
         self._frame, self.on = memoryview(bytearray()), False
 
     def due(self, loop: Loop) -> bool:
         """Whether a full frame is waiting."""
-        return 4 * loop.channels * ((tick.count() - self._sent) & _MASK) >= frames.MAX_PAYLOAD
+        return 4 * loop.channels * ((tick.count() - self._sent) & _MASK) >= self._bytes
 
     def send(self, loop: Loop) -> bool:
         """Send one frame's worth. Returns whether a further full frame is waiting."""
@@ -41,7 +45,7 @@ class Telemetry:
             self._sent = (self._sent + waiting - kept) & _MASK
             waiting = kept
         size = 4 * loop.channels
-        most = (frames.MAX_PAYLOAD - 4) // size
+        most = self._bytes // size
         slot = self._sent % loop.slots
         count = min(waiting, most, loop.slots - slot, tick.PAGE - slot % tick.PAGE)
         if count:

@@ -6,7 +6,7 @@ from binascii import crc32
 SYNC = b"\xa5\x5a"
 HEAD = 8
 TAIL = 4
-MAX_PAYLOAD = 2052
+MAX_PAYLOAD = 6148
 
 
 def seal(buffer: memoryview, kind: int, tag: int, length: int) -> memoryview:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import plantfit
 from plantfit.errors import TableError
@@ -101,6 +102,22 @@ def test_a_model_with_dead_time_runs_as_it_does_in_python():
     main = 'float u; it_init(&s); while (scanf("%f", &u) == 1) printf("%.9g\\n", it_step(&s, u));'
     assert model.input_lag > 1
     assert built(model, main)(u[:, None]) == pytest.approx(model.simulate(u), abs=0.01)
+
+
+def test_a_model_of_several_channels_takes_and_gives_arrays():
+    random = np.random.default_rng(0)
+    u = np.repeat(random.uniform(-1, 1, (60, 3)), 10, axis=0)
+    y = lfilter([0, 0.1], [1, -0.9], u @ [[1, 0.3], [-0.5, 1], [0.2, 0.7]], axis=0)
+    model = plantfit.fit(plantfit.Record(u, y + random.normal(0, 1e-3, y.shape), 0.1), "linear")
+    run = built(
+        model,
+        """float u[3], y[2]; it_init(&s);
+        while (scanf("%f %f %f", u, u + 1, u + 2) == 3) {
+            it_step(&s, u, y); printf("%.9g %.9g\\n", y[0], y[1]); }""",
+    )
+    assert run(u) == pytest.approx(model.simulate(u), abs=1e-3)
+    with pytest.raises(TableError, match="Use --to c"):
+        plantfit.export_c(model, arduino=True)
 
 
 @pytest.mark.parametrize("compiler", CROSS)

@@ -37,6 +37,9 @@ def with_step(table: Table, chip: str) -> Table:
         raise TableError(f"There is no chip {chip!r}. Choose from {', '.join(CHIPS)}.")
     if table.kind != "controller":
         raise TableError("Only a controller's table is made for a chip.")
+    if "drives" in table.description:  # With several channels, it calls the kernel itself.
+        body = specialise(kernel(), {"table": _memory(table, body_only=True)}, [Pointer("table")])
+        return _carrying(table, mpy.module(body, chip, 0), chip=chip, holds="step")
     memories = {"counts": Memory(), "table": _memory(table, body_only=True)}
     arguments: list[Pointer | str] = [*map(Pointer, memories), "setpoint", "measured"]
     names: dict[str, Any] = {"run": kernel(), **_faults()}

@@ -26,4 +26,10 @@ static int32_t clamp(int32_t word, int32_t span)
     return word < 0 ? 0 : word > span ? span : word;
 }
 
-$to_words
+@given static int32_t ${port}_word(float value)
+@given {
+@given     if (!(value > ${PORT}_LOW)) return 0;
+@given     if (!(value < ${PORT}_HIGH)) return ${PORT}_SPAN;
+@given     return clamp(${PORT}_WORD(value), ${PORT}_SPAN);
+@given }
+@given
