@@ -36,7 +36,7 @@ class Controller:
             raise ValueError(path + " holds a model; make a controller with `plantfit design`")
         machine = native.usable(description)
         self.machine_code = machine.get("holds") == "step"
-        self._bind: Any = native.load(content, machine) if self.machine_code else _bind_viper
+        self._bind = native.load(content, machine) if self.machine_code else _bind_viper
         self._original = bytearray(memoryview(content)[: description["body"][1] + 4])
         layout.isolate_body(self._original, description["body"])
         self._original[_FAULT_BYTE] = _RESETTING
@@ -46,7 +46,7 @@ class Controller:
         if several:
             from plantfit_board.several import Several
 
-            run = self._bind() if self.machine_code else kernel.run
+            run = self._bind()
             self._drives = [self._ports["drive " + name] for name in description["drives"]]
             self.channels = {side: description[side] for side in ("outputs", "sensors", "drives")}
             self.safe = self._for_each_drive(safe)
@@ -171,6 +171,10 @@ class Controller:
         return Background(self, sensor, actuator, setpoint, watchdog)
 
 
-def _bind_viper(words: bytearray, table: bytearray) -> "Callable[[int, int], int]":
+def _bind_viper(*bound: bytearray) -> "Any":
+    """As `native.load` gives it: the kernel itself, or a step that has its words and its table."""
+    if not bound:
+        return kernel.run
+    words, table = bound
     step = counts.step
     return lambda setpoint, measured: step(words, table, setpoint, measured)
