@@ -1,6 +1,7 @@
 """A designed controller inside your own MicroPython program."""
 
 import struct
+from array import array
 
 from micropython import const
 
@@ -11,6 +12,7 @@ if False:
     from typing import Any, Callable
 
 _FAULT_BYTE = const(44)  # Of the STAMP word, where counts.step latches a fault
+_GIVEN = const(20)  # Where machine code finds the setpoint and the reading, and leaves the drive
 _RESETTING = const(255)
 
 
@@ -71,6 +73,25 @@ class Controller:
         )
         self._setpoint: Any = None
         self._setpoint_word = -1
+        single = 1 + 2.0**-30 == 1
+        words = conversion.for_floats(self._ports, self._limits)
+        if self.machine_code and single and words:
+            self.step = self._in_machine_code(words, self.step)  # type: ignore[method-assign]
+
+    def _in_machine_code(self, words: "list[int]", in_python: "Any") -> "Any":
+        """Python's arithmetic on floats takes ten times as long as the table."""
+        floats = array("f", bytearray(struct.pack("<" + "i" * len(words), *words)))
+        run = self._bind(floats, self._table)
+
+        def step(setpoint: float, measured: float) -> "Any":
+            try:
+                floats[_GIVEN] = setpoint
+                floats[_GIVEN + 1] = measured
+            except TypeError:
+                return in_python(setpoint, measured)
+            return in_python(setpoint, measured) if run() < 0 else floats[_GIVEN + 2]
+
+        return step
 
     def _for_each_drive(self, given: "Any") -> "list[float]":
         values = list(given) if isinstance(given, (list, tuple)) else [given] * len(self._drives)
@@ -117,7 +138,7 @@ class Controller:
             word = -1
         if not least <= word <= most:
             word = self._doubtful_reading(measured)
-        if setpoint is not self._setpoint:
+        if setpoint != self._setpoint:
             self._take_setpoint(setpoint)
         word = step(self._setpoint_word, word)
         if word < 0:
@@ -136,13 +157,11 @@ class Controller:
         return 0
 
     def _take_setpoint(self, setpoint: float) -> None:
-        if setpoint != self._setpoint:
-            if not -1e30 < setpoint < 1e30:
-                self._latch(faults.SETPOINT)
-                return
-            port = self._ports["setpoint"]
-            self._setpoint_word = port.word(max(port.low, min(port.high, setpoint)))
-        self._setpoint = setpoint
+        if not -1e30 < setpoint < 1e30:
+            self._latch(faults.SETPOINT)
+            return
+        port, self._setpoint = self._ports["setpoint"], setpoint
+        self._setpoint_word = port.word(max(port.low, min(port.high, setpoint)))
 
     def _latch(self, fault: int) -> None:
         self._table[_FAULT_BYTE] = self._table[_FAULT_BYTE] or fault
@@ -171,7 +190,7 @@ class Controller:
         return Background(self, sensor, actuator, setpoint, watchdog)
 
 
-def _bind_viper(*bound: bytearray) -> "Any":
+def _bind_viper(*bound: "Any") -> "Any":
     """As `native.load` gives it: the kernel itself, or a step that has its words and its table."""
     if not bound:
         return kernel.run

@@ -1,5 +1,8 @@
 """The integers with which a step turns a user's counts into a table's words, and back."""
 
+import math
+import struct
+
 BIAS = 0x20000000  # Added to whatever may be negative
 
 
@@ -20,7 +23,24 @@ def for_words(ports: "dict[str, Port]") -> "list[int]":
     words = []
     for name in ("setpoint", "measured"):
         words += [BIAS, ports[name].span, 1, 0, 0, 0, ports[name].span]
-    return words + [BIAS, 32768, 0, 0, BIAS - 1]  # noqa: RUF005
+    return words + [BIAS, 32768, 0, 0, BIAS - 1, 0]  # noqa: RUF005
+
+
+def for_floats(ports: "dict[str, Port]", limits: "tuple[float, float]") -> "list[int]":
+    """For machine code, which also takes floats as their bits. Empty if 32 bits will not do."""
+    setpoint, measured, drive = ports["setpoint"], ports["measured"], ports["drive"]
+    if max(abs(port.zero) for port in (setpoint, measured, drive)) >= 2 * BIAS:
+        return []
+    words = for_words(ports)[:-1] + [1, 0, 0, 0]  # noqa: RUF005
+    for port, (low, high) in ((setpoint, (setpoint.low, setpoint.high)), (measured, limits)):
+        # The ends themselves are left to Python, whichever way they round.
+        words += [_order(low) + 1, _order(high) - 1, 151 - math.frexp(1 / port.scale)[1], port.zero]
+    return words + [149 + math.frexp(drive.scale)[1], drive.zero]  # noqa: RUF005
+
+
+def _order(value: float) -> int:
+    size: int = struct.unpack("<I", struct.pack("<f", abs(value)))[0]
+    return -size if value < 0 else size
 
 
 def for_counts(
@@ -47,7 +67,7 @@ def for_counts(
     if max(abs(first), abs(safe_count)) >= BIAS:
         raise ValueError("the actuator's counts are too fine; shift them right")
     words += [int(first) + BIAS, round(factor * (1 << shift)), int(part * (1 << shift))]
-    return words + [shift, safe_count + BIAS]  # noqa: RUF005
+    return words + [shift, safe_count + BIAS, 0]  # noqa: RUF005
 
 
 def _input(port: Port, low: float, high: float, gain: float, offset: float) -> "list[int]":

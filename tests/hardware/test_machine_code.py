@@ -155,3 +155,31 @@ def test_each_driver_gives_its_volts(pico, board, changes, machine_code):
     back = 0.25 * (changes.get("drive", {}).get("kind") == "bridge_dir")
     assert record.y[99::100] / 3.3 == pytest.approx([0.5, back, 0.75], abs=0.01)
     assert (board.status().machine_code, pico.state()["input"]) == (machine_code, 0)
+
+
+def test_a_controllers_floats_in_machine_code_are_those_of_python(pico):
+    with raw_repl(pico.port) as repl:
+        repl.enter_raw_repl(soft_reset=True)
+        for chip in ("rp2040", "rv32"):
+            content = plantfit.compile_table(controller(1e-3), chip).content
+            repl.exec(f"file = open('{chip}.table', 'wb')")
+            for at in range(0, len(content), 1024):
+                repl.exec(f"file.write({content[at : at + 1024]!r})")
+            repl.exec("file.close()")
+        repl.exec("""
+from plantfit_board import Controller
+
+def drives(path):
+    control, y, seen = Controller(path, safe=0.125, limits=(-1, 3)), 0, []
+    for k in range(90):
+        seen.append(control.step((2, -1e9, 0.5)[k // 30], y))
+        y += 0.0952 * (seen[-1] - y)
+    for bad in ((1, None), (1, 3.1), (1, float("nan")), (float("inf"), 1)):
+        control.reset()
+        seen += [control.step(*bad), control.step(1, 1), control.fault_code]
+    return control.machine_code, seen
+""")
+        own, other = (repl.eval(f"drives('{chip}.table')") for chip in ("rp2040", "rv32"))
+    assert (own[0], other[0]) == (True, False) and own[1] == pytest.approx(other[1], abs=1e-4)
+    assert own[1][-12:] == [v for code in (1, 2, 1, 10) for v in (0.125, 0.125, code)]
+    assert len(set(own[1])) > 30

@@ -3,14 +3,19 @@
 import struct
 from binascii import crc32
 
+import numpy as np
 import pytest
 import unicorn
+from hypothesis import given
+from hypothesis import strategies as st
 from unicorn import arm_const, riscv_const
 
 import plantfit
-from plantfit.tables.native import carrying, chips, mpy
+from plantfit.blocks.affine import Signal
+from plantfit.tables.native import carrying, chips, floats, mpy
 from plantfit.tables.native.source import functions
-from plantfit_wire import layout
+from plantfit.tables.scaling import Slot
+from plantfit_wire import conversion, layout
 from support.parity import checksums, random_table, stirred, viper_kernel
 from support.rigs import rc_controller
 
@@ -58,6 +63,21 @@ def test_a_random_table_gives_the_same_bits(chip, seed):
     run = on_unicorn(mpy.function_code(carrying.kernel_form(table), chip), chip)
     expected = checksums(viper_kernel(), table.content, stirred(table))
     assert checksums(run, table.content, stirred(table)) == expected
+
+
+@given(st.floats(width=32), st.sampled_from([(-3.0, 3.0), (0.0, 1e-4), (-40.0, 5e4)]))
+def test_floats_become_words_and_words_floats_by_their_bits(value, ends):
+    slot = Slot.of(Signal("x", *ends), 5)
+    port = conversion.Port(*slot)
+    words = conversion.for_floats(dict.fromkeys(("setpoint", "measured", "drive"), port), ends)
+    word = floats.word(words, struct.unpack("<i", struct.pack("<f", value))[0], floats._MEASURED)
+    if not ends[0] <= value <= ends[1]:
+        assert word == -1
+    elif np.float32(ends[0]) < value < np.float32(ends[1]):
+        assert word == int(value / slot.scale) + port.zero
+        bits = floats.bits(word + 1 - port.zero, words[floats._DRIVE]) & 0xFFFFFFFF
+        back = struct.unpack("<f", struct.pack("<I", bits))[0]
+        assert back == pytest.approx(slot.value(word + 1), rel=2**-24, abs=0)
 
 
 def test_machine_code_comes_off_without_a_trace():

@@ -42,8 +42,9 @@ def with_step(table: Table, chip: str) -> Table:
         return _carrying(table, mpy.module(body, chip, 0), chip=chip, holds="step")
     memories = {"counts": Memory(), "table": _memory(table, body_only=True)}
     arguments: list[Pointer | str] = [*map(Pointer, memories), "setpoint", "measured"]
-    names: dict[str, Any] = {"run": kernel(), **_faults()}
-    step = specialise(functions("plantfit_board", "counts.py")["step"], memories, arguments, names)
+    floats, counts = functions(__package__, "floats.py"), functions("plantfit_board", "counts.py")
+    names: dict[str, Any] = {**floats, **_faults(), "in_counts": counts["step"], "run": kernel()}
+    step = specialise(floats["step"], memories, arguments, names)
     return _carrying(table, mpy.module(step, chip, 2), chip=chip, holds="step")
 
 
