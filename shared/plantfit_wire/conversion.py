@@ -34,8 +34,13 @@ def for_floats(ports: "dict[str, Port]", limits: "tuple[float, float]") -> "list
     words = for_words(ports)[:-1] + [1, 0, 0, 0]  # noqa: RUF005
     for port, (low, high) in ((setpoint, (setpoint.low, setpoint.high)), (measured, limits)):
         # The ends themselves are left to Python, whichever way they round.
-        words += [_order(low) + 1, _order(high) - 1, 151 - math.frexp(1 / port.scale)[1], port.zero]
-    return words + [149 + math.frexp(drive.scale)[1], drive.zero]  # noqa: RUF005
+        words += [_order(low) + 1, _order(high) - 1, _exponent(port), port.zero]
+    return words + [_exponent(drive), drive.zero]  # noqa: RUF005
+
+
+def _exponent(port: Port) -> int:
+    """Of the floats whose last digit is one word. A board may read a scale a digit too low."""
+    return 149 + math.frexp(1.5 * port.scale)[1]
 
 
 def _order(value: float) -> int:
