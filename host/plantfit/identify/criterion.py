@@ -67,10 +67,8 @@ class Fit:
     @property
     def slow_modes(self) -> int:
         """How many of the linear part's modes take over a third of an unbroken run to settle."""
-        structure, n = self.structure, self.structure.states
         longest = max(len(span.record) for span in self.data.spans)
-        radii = np.abs(1 + np.linalg.eigvals(structure.linear[:n, :n]))
-        return int(np.sum(np.abs(1 - radii) * longest < 3))
+        return int(np.sum(np.abs(1 - np.abs(self.structure.poles)) * longest < 3))
 
     def trajectories(self) -> list[Floats]:
         """(x, v) at every sample of each segment."""

@@ -1,16 +1,11 @@
 """The generators propose candidates, one rule chooses, and the winner is refitted and scored."""
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
-from plantfit.errors import FitError
 from plantfit.identify.criterion import Fit
-from plantfit.identify.feedback import answers_the_noise, shares_its_noise
-from plantfit.identify.holdout import longest_stretch
+from plantfit.identify.linear_search import LinearSearch, linear_search
 from plantfit.identify.methods import state_space
 from plantfit.identify.methods.polytopic.balance import NO_MASS, Mass, mass_in
 from plantfit.identify.methods.polytopic.general import (
@@ -19,23 +14,16 @@ from plantfit.identify.methods.polytopic.general import (
     time_constant,
 )
 from plantfit.identify.methods.polytopic.mechanical import mechanical_candidates
-from plantfit.identify.methods.transfer.estimate import Estimate
-from plantfit.identify.methods.transfer.generator import (
-    estimated,
-    transfer_candidate,
-    without_clipping,
-)
-from plantfit.identify.methods.transfer.search import HIGHEST_ORDER
-from plantfit.identify.problem import SEARCHED, Candidate, Problem
+from plantfit.identify.problem import Candidate, Problem
 from plantfit.identify.scoring import with_evidence
-from plantfit.identify.segments import EVERYTHING, input_moves
-from plantfit.identify.selection import EXACT, ONLY_NOISE, Selection
+from plantfit.identify.segments import input_moves
 from plantfit.models.model import Model
 from plantfit.records.record import Finding, Record
 
 _TOO_FEW = 200  # Samples, for a nonlinear model.
 _MOST_GROWN = 12  # States.
-_FOUND = 3.5  # A search that takes this off the cost, a log, has not lost its way.
+# A search that takes this off the cost, a log, has not lost its way.
+_FOUND, _FOUND_MECHANICAL = 3.5, 1.0
 
 _FEEDBACK = Finding(
     "feedback",
@@ -48,124 +36,47 @@ _FEEDBACK = Finding(
 def best_model(problem: Problem) -> tuple[Model, Sequence[Record]]:
     """The model, and the records as it was fitted to them."""
     problem.progress("Choosing the order and the delay")
-    stated, findings = problem.closed_loop is not None, []
     mass = mass_in(problem) if problem.siso and problem.integrator is not False else NO_MASS
     with np.errstate(all="ignore"):
-        problem, linear, clipped = _free_running(problem, mass)
-        findings += [_clipping(clipped)] if clipped else []
-        selection = Selection(problem)
-        selection.add(linear)
-        # One move of the input cannot show that two would not add up, nor tell plant from noise.
-        moves = input_moves(problem.spans) > 1 or bool(problem.closed_loop) or not linear
-        predictors = _predictors(problem, linear) if moves and not selection.exact else []
-        for fit in predictors[:1]:
-            if not problem.integrator:
-                selection.add([state_space.candidate(problem, fit, stable=True)])
-            if problem.closed_loop is not False and state_space.grows(problem, fit):
-                selection.add([state_space.candidate(problem, fit, stable=False)])
-        if not selection.entries:
-            raise FitError("No model of this order can follow the data. Leave the order out.")
-        linear_best = selection.best
-        testable = problem.samples >= _TOO_FEW and moves
+        found = linear_search(problem, mass)
+        selection, linear = found.selection, found.selection.best
+        # One move of the input cannot show that two would not add up.
+        testable = problem.samples >= _TOO_FEW and input_moves(problem.spans) > 1
         if problem.max_regions > 1 and testable and not selection.exact:
             problem.progress("Looking for nonlinearity")
-            for candidates in _nonlinear(problem, selection, predictors, mass):
+            for candidates in _nonlinear(found, mass):
                 selection.add(list(candidates))
-        best = selection.best
-        closed = bool(problem.closed_loop) or best.fit.structure.gain is not None
-        findings += [_FEEDBACK] if closed and not stated else []
-        model = with_evidence(problem, best, linear_best, closed, findings)
-    return model, problem.records
+        closed = bool(found.problem.closed_loop) or selection.best.fit.structure.gain is not None
+        findings = [_FEEDBACK] if closed and problem.closed_loop is None else []
+        findings += [_clipping(found.clipped)] if found.clipped else []
+        model = with_evidence(found.problem, selection.best, linear, closed, findings)
+    return model, found.problem.records
 
 
-def _free_running(problem: Problem, mass: Mass) -> tuple[Problem, list[Candidate], list[float]]:
-    """The linear candidate that suits the loop, open or closed, and any levels of clipping.
-
-    Under feedback a free run rewards a model for following the noise, so that must be known first.
-    """
-    if not problem.siso or problem.orders[0] > HIGHEST_ORDER:
-        fits = [] if problem.closed_loop else state_space.by_order(problem, predicts=False)
-        if problem.closed_loop is None and (not fits or _shows_feedback(fits[0])):
-            problem = _closed(problem)
-        return problem, [state_space.candidate(problem, fit, stable=True) for fit in fits[:1]], []
-    position = problem.records[0].info.get("motion") == "position"
-    coasts = mass.coasts or (position and not mass.slides)
-    found = estimated(problem, coasts)
-    candidate = transfer_candidate(problem, found)
-    unsure = problem.closed_loop is None and not found.trained.exact
-    if unsure and (_opposes(problem, found) or _shows_feedback(candidate.fit)):
-        problem = _closed(problem)
-        found = estimated(problem, coasts)
-    unclipped, trial, levels = without_clipping(problem, found)
-    # A limit that leaves a linear plant behind is the sensor's, and no part of the model.
-    linear = trial.trained.independent > ONLY_NOISE * trial.trained.samples
-    if levels and (linear or problem.max_regions == 1):
-        return unclipped, [transfer_candidate(unclipped, trial)], levels
-    rivals = [trial]
-    if trial.trained.undamped_modes and not (trial.trained.data.rich or problem.integrator):
-        rivals.append(estimated(problem, settles=True))
-    return problem, [transfer_candidate(problem, each) for each in rivals], []
-
-
-def _closed(problem: Problem) -> Problem:
-    """Under feedback, what passes for a direct term is the controller's."""
-    delays = problem.delays
-    return replace(problem, closed_loop=True, delays=delays[not delays[0] and len(delays) > 1 :])
-
-
-def _opposes(problem: Problem, found: Estimate) -> bool:
-    fit = found.trained
-    opposed = fit.orders.delay == 0 and fit.numerator[-1] * fit.numerator[0] < 0
-    return bool(opposed) and shares_its_noise(*longest_stretch(problem.records, SEARCHED))
-
-
-def _shows_feedback(fit: Fit) -> bool:
-    whole = replace(fit, data=replace(fit.data, part=EVERYTHING))
-    u = np.concatenate([span.v() for span in fit.data.spans])
-    drives = [i for i, c in enumerate(fit.data.spans[0].record.inputs) if not c.disturbance]
-    pairs = product(u.T[drives], np.nan_to_num(whole.errors).T)
-    return EXACT < fit.loss < math.inf and any(answers_the_noise(*pair) for pair in pairs)
-
-
-def _predictors(problem: Problem, linear: Sequence[Candidate]) -> list[Fit]:
-    """In an open loop, they need only the lags and about the order that the free run found."""
-    if problem.closed_loop or not linear:
-        return state_space.by_order(problem, predicts=True)
-    lags, n = linear[0].fit.structure.lags, linear[0].fit.structure.states
-    orders = [
-        order for order in (range(1, n + 3) if problem.siso else [n]) if order in problem.orders
-    ]
-    return state_space.by_order(problem, True, lags, orders)
-
-
-def _nonlinear(
-    problem: Problem, selection: Selection, predictors: Sequence[Fit], mass: Mass
-) -> Iterator[Iterator[Candidate]]:
-    """One generator after another, until a nonlinear candidate leaves only noise."""
-    linear = selection.best.fit
+def _nonlinear(found: LinearSearch, mass: Mass) -> Iterator[Iterator[Candidate]]:
+    """One generator after another, until a nonlinear candidate leaves little to gain."""
+    problem, selection, predictors = found.problem, found.selection, found.predictors
+    linear = selection.best.fit.structure
     # A linear model spends states on mimicking nonlinearity, so the start is a small one.
-    small = 1 + 2 * len(problem.records[0].outputs)
-    starts = [fit for fit in predictors if fit.structure.states <= small][:1]
-    unstable = linear.structure.gain is not None
+    starts = [fit for fit in predictors if fit.structure.states <= 1 + 2 * len(linear.reading)][:1]
     position = problem.records[0].info.get("motion") == "position"
-    integrates = not unstable and time_constant(linear.structure) > problem.longest / 2
+    integrates = linear.gain is None and time_constant(linear) > problem.longest / 2
+    best_linear = selection.best.fit
     if problem.siso and problem.integrator is not False and (position or mass.slides or integrates):
-        yield mechanical_candidates(problem, linear.structure.lags[0])
+        guide = predictors[0].structure if predictors else linear
+        yield mechanical_candidates(problem, linear.lags[0], guide.poles)
     if selection.best.fit.structure.gain is not None:
         selection.keep_best()
         growing = [fit for fit in [*starts, *predictors[:1]] if state_space.grows(problem, fit)]
         yield predictor_candidates(problem, growing[:1], [], stable=False)
-    if unstable:
-        return
-    if problem.integrator or (mass.coasts and integrates) or selection.gain > _FOUND:
+    explained = selection.gain > _FOUND_MECHANICAL or (mass.coasts and integrates)
+    if linear.gain is not None or problem.integrator or explained:
         return
     peers: list[Fit] = []
-    done = selection.only_noise and selection.best.fit.structure.terms
-    if not done and linear.structure.states <= _MOST_GROWN:
-        yield free_run_candidates(problem, linear, peers)
+    if linear.states <= _MOST_GROWN:
+        yield free_run_candidates(problem, best_linear, peers)
     # Among several outputs, a nonlinearity may show in one alone.
-    enough = _FOUND / len(linear.structure.reading)
-    if starts and not selection.only_noise and selection.gain < enough:
+    if starts and not selection.only_noise and selection.gain < _FOUND / len(linear.reading):
         yield predictor_candidates(problem, starts, peers, stable=True)
 
 

@@ -30,6 +30,7 @@ _COMPARED = 40_000
 _STATE_PRICE = 8  # In parameters, beyond its own: a state makes room for many false minima.
 _LEVERAGE = 15  # How many times its gain one step ahead a better model may gain in a free run.
 _UNSEEN_FEEDBACK = 1.0  # Losing this much one step ahead shows feedback that no test found.
+_QUICK_WEIGHT = 2
 _NUDGE = 1e-5
 _TELLING = 30  # With this many independent errors, a horizon has half its weight.
 # What each kind must gain over a transfer function, whose form is the surest beyond the data.
@@ -135,6 +136,10 @@ class Selection:
     def only_noise(self) -> bool:
         return self.entries[0].fit.independent_share > ONLY_NOISE
 
+    def gain_in_one_step(self, candidate: Candidate) -> float:
+        """How far the log of its one-step error lies below that of the best."""
+        return float(self.entries[0].logs[0] - Errors(candidate, self.entries[0].data).logs[0])
+
     def keep_best(self) -> None:
         del self.entries[1:]
 
@@ -158,38 +163,42 @@ def _costs(found: Sequence[Errors], closed_loop: bool) -> list[float]:
     if len(found) < 2:
         return [0.0] * len(found)
     horizons = min(len(each.by_horizon) for each in found)
-    plain = [each for each in found if not each.fit.structure.terms]
-    closest, linear = (
-        min(among, key=lambda each: each.logs[:horizons].sum()) for among in (found, plain or found)
-    )
+    linear = [each for each in found if not each.fit.structure.terms]
+    closest = min(found, key=lambda each: each.logs[:horizons].sum())
     # A candidate that has absorbed a disturbance leaves white errors, which overstate the evidence.
-    counts = np.sqrt(
-        closest.independent[:horizons]
-        * np.min([each.independent[:horizons] for each in plain or found], axis=0)
-    )
+    fewest = np.min([each.independent[:horizons] for each in linear or found], axis=0)
+    counts = np.sqrt(closest.independent[:horizons] * fewest)
     weights = counts / (counts + _TELLING)
     weights /= weights.sum()
     prices = np.minimum(np.log(counts + 1) / counts, 0.03)
-    price = float(weights @ prices)
 
-    def total(errors: Errors) -> float:
-        structure, logs = errors.candidate.fit.structure, errors.logs[:horizons]
-        if structure.terms and not structure.mechanical:
+    def total(errors: Errors, logs: Floats) -> float:
+        size = prices * errors.candidate.fit.structure.freedom
+        return float(weights @ (logs[:horizons] + size)) + _prior(errors, horizons > 1)
+
+    costs = {each: total(each, each.logs) for each in found}
+    rival = min(linear, key=costs.__getitem__, default=None)
+    if rival is None or horizons == 1:
+        return [*costs.values()]
+    for each in (each for each in found if each not in linear):
+        structure, losses = each.candidate.fit.structure, each.logs - rival.logs
+        if not structure.mechanical:
             # Only the one-step error is free of the bias that fed-back noise gives.
-            further = structure.freedom - linear.candidate.fit.structure.freedom
-            proven = linear.logs[0] - logs[0] - prices[0] * max(further, 0)
-            proven += 0.0 if closed_loop else _UNSEEN_FEEDBACK
-            logs = np.maximum(logs, linear.logs[:horizons] - _LEVERAGE * proven)
-        prior = _PRIORS[errors.candidate.kind] + 0.02 * math.log2(structure.regions)
-        if horizons > 1:
-            exact = errors.candidate.integrators
-            prior += _INTEGRATOR_PRIOR * exact + _SLOW_MODE_PRIOR * (errors.fit.slow_modes - exact)
-            prior += _UNSTABLE_PRIOR * errors.unstable
-        else:
-            prior /= _LEVERAGE
-        return float(weights @ logs) + price * structure.freedom + prior / len(structure.reading)
+            further = max(structure.freedom - rival.candidate.fit.structure.freedom, 0)
+            proven = _UNSEEN_FEEDBACK * (not closed_loop) - losses[0] - prices[0] * further
+            costs[each] = total(each, np.maximum(each.logs, rival.logs - _LEVERAGE * proven))
+        # Worse at both short horizons, it lacks quick dynamics that a controller would excite.
+        costs[each] += _QUICK_WEIGHT * max(losses[:2].min(), 0.0)
+    return [*costs.values()]
 
-    return [total(each) for each in found]
+
+def _prior(errors: Errors, runs_freely: bool) -> float:
+    structure, exact = errors.fit.structure, errors.candidate.integrators
+    prior = _PRIORS[errors.candidate.kind] + 0.02 * math.log2(structure.regions)
+    if runs_freely:
+        prior += _INTEGRATOR_PRIOR * exact + _SLOW_MODE_PRIOR * (errors.fit.slow_modes - exact)
+        prior += _UNSTABLE_PRIOR * errors.unstable
+    return prior / len(structure.reading) / (1 if runs_freely else _LEVERAGE)
 
 
 def _without_drift(fit: Fit) -> list[Floats]:

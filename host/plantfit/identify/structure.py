@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plantfit.arrays import Floats
+from plantfit.arrays import Complexes, Floats
 from plantfit.identify.segments import Mask
 
 # The rows of a term's table.
@@ -166,10 +166,13 @@ class Structure:
         return self.linear[self.states :]
 
     @property
+    def poles(self) -> Complexes:
+        """Those of the linear part, in the z-plane."""
+        return 1 + np.linalg.eigvals(self.linear[: self.states, : self.states]).astype(complex)
+
+    @property
     def radius(self) -> float:
-        """The size of the linear part's largest pole."""
-        n = self.states
-        return float(np.abs(1 + np.linalg.eigvals(self.linear[:n, :n])).max())
+        return float(np.abs(self.poles).max())
 
     @property
     def gain_columns(self) -> Floats:

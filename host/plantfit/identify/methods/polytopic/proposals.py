@@ -109,6 +109,15 @@ def friction(fit: Fit, max_regions: int) -> Iterator[Fit]:
             yield from sorted(_balanced(fit, curve), key=lambda guess: guess.loss)[:1]
 
 
+def at_the_motor(fit: Fit, curve: Term) -> Fit:
+    """Friction may act before a resonance, on a speed that the sensor does not see."""
+    n = fit.structure.states
+    moving = np.arange(n) > 0
+    hidden = curve.setting(ON, curve.table[ON, :n], moving)
+    hidden = hidden.setting(ENTRY, curve.table[ENTRY, :n], moving)
+    return fit.with_structure(fit.structure.swapping(curve, hidden))
+
+
 def _balanced(fit: Fit, curve: Term) -> Iterator[Fit]:
     """The fit with this friction curve, and with its forces from least squares."""
     unit, reach = fit.structure.linear[0, 1], curve.knots[-1]

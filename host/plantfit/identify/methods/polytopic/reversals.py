@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from plantfit.identify.criterion import Fit
-from plantfit.identify.structure import BULGES, KNOTS, STEP_KNOTS, VALUES, Structure, Term
+from plantfit.identify.structure import BULGES, KNOTS, ON, STEP_KNOTS, VALUES, Structure, Term
 
 _MARGIN = 2
 _SHORTEST = 24
@@ -21,7 +21,7 @@ def with_sharp_friction(fit: Fit) -> Fit | None:
     if not (fit.structure.mechanical and fit.structure.terms):
         return None
     friction = fit.structure.terms[-1]
-    if not friction.odd or friction.step or friction.pieces < 2:
+    if not friction.odd or friction.step or friction.pieces < 2 or friction.free[ON].any():
         return None
     structure = _levelled(fit.structure, friction)
     friction = structure.terms[-1]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from plantfit.identify.coordinates import with_state
 from plantfit.identify.criterion import Fit
 from plantfit.identify.optimiser import refined, started
 from plantfit.identify.segments import Segments
@@ -31,6 +32,19 @@ def rigid_body(data: Segments) -> Fit:
         fit = refined(started(Structure(linear, held, (0,), mechanical=True), data), 1)
         fits.append(refined(fit.with_structure(replace(fit.structure, free=free)), 12))
     return min(fits, key=lambda fit: fit.loss)
+
+
+def with_resonance(fit: Fit, pole: complex) -> Fit:
+    """Two more states, which the input rings at `pole`, and which do not push the mass yet."""
+    structure = with_state(fit.structure, np.zeros(4), 0.0)
+    structure = with_state(structure, np.zeros(5), 0.0)
+    change = pole - 1
+    structure.linear[2:4, 2:4] = [[change.real, change.imag], [-change.imag, change.real]]
+    structure.linear[3, 4] = math.sqrt(1 - abs(pole) ** 2)
+    held = structure.free.copy()
+    held[2:4] = False
+    coupled = refined(fit.with_structure(replace(structure, free=held)), 4)
+    return refined(coupled.with_structure(replace(coupled.structure, free=structure.free)), 15)
 
 
 def aligned(fit: Fit) -> Fit:

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 from numpy.polynomial import polynomial as poly
 
-from plantfit.arrays import Floats
+from plantfit.arrays import Complexes, Floats
 from plantfit.identify.methods.transfer.delays import best_delay
 from plantfit.identify.methods.transfer.noise import noise_filter, spread, whitened
 from plantfit.identify.methods.transfer.output_error import Orders, TransferFit, evaluated, rates
@@ -86,6 +86,22 @@ def estimate(data: Data, choices: Choices, closed_loop: bool) -> Estimate:
     elif choices.settles and not trained.exact:
         trained, taps = _against_coloured_noise(trained, choices, needed=True, settled=False)
     return Estimate(trained, taps)
+
+
+def from_poles(like: Estimate, poles: Complexes, delay: int, choices: Choices) -> Estimate:
+    """A noise model can take a resonance for its own. A start that has the resonance keeps it."""
+    data, integrators = like.trained.data, like.trained.orders.integrators
+    roots = poles[np.argsort(-np.abs(poles))][integrators:] - 1
+    roots = roots[(1 - np.abs(1 + roots)) * data.longest > 10]
+    roots = roots[np.isin(roots.conj(), roots)]
+    order = len(roots) + integrators
+    if order not in choices.orders:
+        return like
+    orders = Orders(order, delay, order, integrators)
+    differences = whitened(excerpt(data, _SEARCHED), np.array([1.0, -1.0]))
+    start = refined(evaluated(differences, orders, with_roots(roots, integrators)))
+    start = _placed(best_delay(start, choices.delays, scan=False), data)
+    return Estimate(*_against_coloured_noise(start, None, needed=True, settled=True))
 
 
 def _searched(data: Data, choices: Choices) -> TransferFit:
@@ -186,12 +202,13 @@ def _without_drift_modes(best: TransferFit) -> TransferFit:
 
 
 def _against_coloured_noise(
-    plain: TransferFit, choices: Choices, needed: bool, settled: bool
+    plain: TransferFit, choices: Choices | None, needed: bool, settled: bool
 ) -> tuple[TransferFit, Floats]:
     """Box and Jenkins's criterion: unbiased under feedback, and sharper under drift.
 
     Unless it is `needed`, it must run about as well as the plain fit on the held-out samples.
-    Unless the plain fit's orders are nearly `settled`, the search is made twice.
+    Unless the plain fit's orders are nearly `settled`, the search is made twice. With
+    no `choices` they stay as they are.
     """
     taps = noise_filter(plain)
     if not needed and (len(taps) == 1 or plain.independent > plain.samples / 1.2):
@@ -203,7 +220,7 @@ def _against_coloured_noise(
         if not data.pieces:
             return plain, np.ones(1)
         weighted = refined(evaluated(data, best.orders, best.a), 6)
-        if turn == 1 or (turn == 4 and not settled):
+        if choices and (turn == 1 or (turn == 4 and not settled)):
             weighted = preferred(weighted, search(data, choices))
         previous, best, used = best, _placed(weighted, part), taps
         taps = noise_filter(best)

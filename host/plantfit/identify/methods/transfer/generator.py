@@ -7,7 +7,8 @@ import numpy as np
 
 from plantfit.arrays import Floats
 from plantfit.identify.coordinates import fit_of
-from plantfit.identify.methods.transfer.estimate import Estimate, estimate, model_of
+from plantfit.identify.criterion import Fit
+from plantfit.identify.methods.transfer.estimate import Estimate, estimate, from_poles, model_of
 from plantfit.identify.methods.transfer.output_error import TransferFit
 from plantfit.identify.methods.transfer.pieces import prepared
 from plantfit.identify.methods.transfer.search import HIGHEST_ORDER, Choices
@@ -21,10 +22,21 @@ from plantfit.models.model import Model
 
 def estimated(problem: Problem, coasts: bool = False, settles: bool = False) -> Estimate:
     """`coasts` and `settles` are those of `Choices`."""
+    choices = _choices(problem, coasts, settles)
+    return estimate(prepared(problem.spans), choices, bool(problem.closed_loop))
+
+
+def restarted(problem: Problem, found: Estimate, guide: Fit) -> Candidate:
+    """From the poles and the lag of a state-space fit."""
+    poles, delay = guide.structure.poles, max(guide.structure.lags[0] + 1, problem.delays[0])
+    return transfer_candidate(problem, from_poles(found, poles, delay, _choices(problem)))
+
+
+def _choices(problem: Problem, coasts: bool = False, settles: bool = False) -> Choices:
     motion, integrator = problem.records[0].info.get("motion"), problem.integrator
     if settles or (integrator is None and motion in ("speed", "level")):
         integrator = False
-    choices = Choices(
+    return Choices(
         range(problem.orders[0], min(problem.orders[-1], HIGHEST_ORDER) + 1),
         problem.delays,
         {None: range(3), False: range(1), True: range(1, 3)}[integrator],
@@ -33,7 +45,6 @@ def estimated(problem: Problem, coasts: bool = False, settles: bool = False) -> 
         coasts=coasts,
         settles=settles,
     )
-    return estimate(prepared(problem.spans), choices, bool(problem.closed_loop))
 
 
 def transfer_candidate(problem: Problem, found: Estimate) -> Candidate:

@@ -1,0 +1,120 @@
+"""The linear candidates, fitted in the way that suits the loop, open or closed."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from plantfit.errors import FitError
+from plantfit.identify.criterion import Fit
+from plantfit.identify.feedback import answers_the_noise, shares_its_noise
+from plantfit.identify.holdout import longest_stretch
+from plantfit.identify.methods import state_space
+from plantfit.identify.methods.polytopic.balance import Mass
+from plantfit.identify.methods.transfer.estimate import Estimate
+from plantfit.identify.methods.transfer.generator import (
+    estimated,
+    restarted,
+    transfer_candidate,
+    without_clipping,
+)
+from plantfit.identify.methods.transfer.search import HIGHEST_ORDER
+from plantfit.identify.problem import SEARCHED, Candidate, Problem
+from plantfit.identify.segments import EVERYTHING, input_moves
+from plantfit.identify.selection import EXACT, ONLY_NOISE, Selection
+
+_MISSED = 0.1  # The gain one step ahead that shows dynamics which a transfer function has missed.
+
+
+@dataclass(frozen=True)
+class LinearSearch:
+    """`problem` now says whether the loop was closed, and lacks outputs at the `clipped` levels.
+
+    `predictors` has a fit with a predictor gain for each order, with the best first.
+    """
+
+    problem: Problem
+    selection: Selection
+    predictors: list[Fit]
+    clipped: list[float]
+
+
+def linear_search(problem: Problem, mass: Mass) -> LinearSearch:
+    """Under feedback a free run rewards following the noise, so the loop must be known first."""
+    found, clipped = None, list[float]()
+    if problem.siso and problem.orders[0] <= HIGHEST_ORDER:
+        problem, estimates, clipped = _transfer_functions(problem, mass)
+        found, candidates = estimates[0], [transfer_candidate(problem, e) for e in estimates]
+    else:
+        fits = [] if problem.closed_loop else state_space.by_order(problem, predicts=False)[:1]
+        if problem.closed_loop is None and (not fits or _shows_feedback(fits[0])):
+            problem = _closed(problem)
+        candidates = [state_space.candidate(problem, fit, stable=True) for fit in fits]
+    selection = Selection(problem)
+    selection.add(candidates)
+    predictors = [] if selection.exact else _predictors(problem, candidates)
+    for fit in predictors[:1]:
+        if problem.closed_loop is not False and state_space.grows(problem, fit):
+            selection.add([state_space.candidate(problem, fit, stable=False)])
+        stable = state_space.candidate(problem, fit, stable=True)
+        if found and selection.entries and selection.gain_in_one_step(stable) > _MISSED:
+            selection.add([restarted(problem, found, stable.fit)])
+        if not problem.integrator:
+            selection.add([stable])
+    if not selection.entries:
+        raise FitError("No model of this order can follow the data. Leave the order out.")
+    return LinearSearch(problem, selection, predictors, clipped)
+
+
+def _transfer_functions(
+    problem: Problem, mass: Mass
+) -> tuple[Problem, list[Estimate], list[float]]:
+    position = problem.records[0].info.get("motion") == "position"
+    coasts = mass.coasts or (position and not mass.slides)
+    found = estimated(problem, coasts)
+    unsure = problem.closed_loop is None and not found.trained.exact
+    if unsure and (
+        _opposes(problem, found) or _shows_feedback(transfer_candidate(problem, found).fit)
+    ):
+        problem = _closed(problem)
+        found = estimated(problem, coasts)
+    unclipped, found, levels = without_clipping(problem, found)
+    fit = found.trained
+    # A limit that leaves a linear plant behind is the sensor's, and no part of the model.
+    if levels and (fit.independent > ONLY_NOISE * fit.samples or problem.max_regions == 1):
+        return unclipped, [found], levels
+    # In a few steps, a slow mode may be the plant's or a drift.
+    doubtful = fit.undamped_modes and not (fit.data.rich or problem.integrator)
+    return problem, [found, *([estimated(problem, settles=True)] if doubtful else [])], []
+
+
+def _closed(problem: Problem) -> Problem:
+    """Under feedback, what passes for a direct term is the controller's."""
+    delays = problem.delays
+    return replace(problem, closed_loop=True, delays=delays[not delays[0] and len(delays) > 1 :])
+
+
+def _opposes(problem: Problem, found: Estimate) -> bool:
+    fit = found.trained
+    opposed = fit.orders.delay == 0 and fit.numerator[-1] * fit.numerator[0] < 0
+    return bool(opposed) and shares_its_noise(*longest_stretch(problem.records, SEARCHED))
+
+
+def _shows_feedback(fit: Fit) -> bool:
+    whole = replace(fit, data=replace(fit.data, part=EVERYTHING))
+    u = np.concatenate([span.v() for span in fit.data.spans])
+    drives = [i for i, c in enumerate(fit.data.spans[0].record.inputs) if not c.disturbance]
+    pairs = product(u.T[drives], np.nan_to_num(whole.errors).T)
+    return EXACT < fit.loss < math.inf and any(answers_the_noise(*pair) for pair in pairs)
+
+
+def _predictors(problem: Problem, others: list[Candidate]) -> list[Fit]:
+    """In an open loop, they need only the lags and about the order that the free run found."""
+    if problem.closed_loop or not others:
+        return state_space.by_order(problem, predicts=True)
+    if input_moves(problem.spans) <= 1:  # One move cannot tell the plant from the noise.
+        return []
+    lags, n = others[0].fit.structure.lags, others[0].fit.structure.states
+    orders = set(range(1, n + 3) if problem.siso else [n]) & set(problem.orders)
+    return state_space.by_order(problem, True, lags, sorted(orders))
