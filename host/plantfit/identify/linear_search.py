@@ -53,7 +53,7 @@ def linear_search(problem: Problem, mass: Mass) -> LinearSearch:
         candidates = [state_space.candidate(problem, fit, stable=True) for fit in fits]
     selection = Selection(problem)
     selection.add(candidates)
-    predictors = [] if selection.exact else _predictors(problem, candidates)
+    predictors = [] if selection.final else _predictors(problem, candidates)
     for fit in predictors[:1]:
         if problem.closed_loop is not False and state_space.grows(problem, fit):
             selection.add([state_space.candidate(problem, fit, stable=False)])
@@ -62,8 +62,11 @@ def linear_search(problem: Problem, mass: Mass) -> LinearSearch:
             selection.add([restarted(problem, found, stable.fit)])
         if not problem.integrator:
             selection.add([stable])
+    if not selection.entries and problem.closed_loop:
+        fits = state_space.by_order(problem, predicts=False)[:1]
+        selection.add([state_space.candidate(problem, fit, stable=True) for fit in fits])
     if not selection.entries:
-        raise FitError("No model of this order can follow the data. Leave the order out.")
+        raise FitError("The data are too few for a model. Record for longer, or lower the order.")
     return LinearSearch(problem, selection, predictors, clipped)
 
 

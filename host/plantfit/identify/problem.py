@@ -24,13 +24,14 @@ LONGEST_SEGMENT = 30_000
 class Candidate(NamedTuple):
     """`fit` has seen only the training outputs. `refit` gives its model from all of them.
 
-    `integrators` counts those that are exact.
+    `integrators` counts those that are exact. `trained` is the model of `fit`, if it came first.
     """
 
     kind: str
     fit: Fit
     refit: Callable[[], Model]
     integrators: int = 0
+    trained: Model | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,7 +42,7 @@ def best_model(problem: Problem) -> tuple[Model, Sequence[Record]]:
         selection, linear = found.selection, found.selection.best
         # One move of the input cannot show that two would not add up.
         testable = problem.samples >= _TOO_FEW and input_moves(problem.spans) > 1
-        if problem.max_regions > 1 and testable and not selection.exact:
+        if problem.max_regions > 1 and testable and not selection.final:
             problem.progress("Looking for nonlinearity")
             for candidates in _nonlinear(found, mass):
                 selection.add(list(candidates))

@@ -129,8 +129,9 @@ class Selection:
         return self.entries[0].candidate
 
     @property
-    def exact(self) -> bool:
-        return bool(self.entries) and self.entries[0].fit.loss < EXACT
+    def final(self) -> bool:
+        """Whether the best is exact, or cannot be compared with."""
+        return bool(self.entries) and not EXACT <= self.entries[0].fit.loss < math.inf
 
     @property
     def only_noise(self) -> bool:
@@ -151,8 +152,11 @@ class Selection:
         else:
             skip = max(candidates[0].fit.structure.lags)
             data = self._problem.training(LONGEST_SEGMENT / 3, skip, _COMPARED)
-        new = [e for each in candidates if (e := Errors(each, data)).fit.loss < math.inf]
-        found = [*self.entries, *new]
+        found = [*self.entries, *(Errors(each, data) for each in candidates)]
+        # Degenerate data can leave a transfer function no states to run in, though it is sound.
+        found = [e for e in found if e.fit.loss < math.inf] or [
+            e for e in found if e.candidate.trained
+        ][:1]
         costs = dict(zip(found, _costs(found, bool(self._problem.closed_loop)), strict=True))
         self.entries = sorted(found, key=costs.__getitem__)
         linear = [costs[each] for each in found if not each.fit.structure.terms]

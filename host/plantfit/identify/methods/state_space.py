@@ -139,5 +139,7 @@ def _refitted(problem: Problem, fit: Fit, stable: bool) -> Model:
         return np.append(numerator_of(below, A, B, C[0], D[0]) * y_spread / u_spread, below)
 
     moved = [polynomials(final.structure.moved(_NUDGE * step)) for step in final.deviations()]
+    if not moved:
+        return model
     spread = (np.array(moved) - polynomials(final.structure)).T / _NUDGE
     return replace(model, evidence=Evidence(spread=spread))

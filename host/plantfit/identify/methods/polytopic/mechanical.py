@@ -12,7 +12,12 @@ from plantfit.identify.criterion import Fit
 from plantfit.identify.methods.polytopic.final_fit import refitted
 from plantfit.identify.methods.polytopic.force_model import force_fit
 from plantfit.identify.methods.polytopic.growth import Growth
-from plantfit.identify.methods.polytopic.proposals import at_the_motor, dead_zones, friction, has_input_curve
+from plantfit.identify.methods.polytopic.proposals import (
+    at_the_motor,
+    dead_zones,
+    friction,
+    has_input_curve,
+)
 from plantfit.identify.methods.polytopic.pruning import needs_terms, without
 from plantfit.identify.methods.polytopic.rigid_body import (
     aligned,

@@ -166,6 +166,7 @@ def _steadied(
     plain: TransferFit, choices: Choices, closed_loop: bool
 ) -> tuple[TransferFit, Floats]:
     steady = _without_drift_modes(plain)
+    steady = steady if steady.orders.order in choices.orders else plain
     if steady.exact:
         return steady, np.ones(1)
     turns = choices.moves and steady.orders.integrators > 0

@@ -50,9 +50,8 @@ def _choices(problem: Problem, coasts: bool = False, settles: bool = False) -> C
 def transfer_candidate(problem: Problem, found: Estimate) -> Candidate:
     model = model_of(found.on(found.trained.data.training()), problem.records[0].period)
     fit = fit_of(model, problem.training(LONGEST_SEGMENT / 3, model.lags[0]))
-    return Candidate(
-        "transfer", fit, partial(_refitted, problem, found), found.trained.orders.integrators
-    )
+    refit, trained = partial(_refitted, problem, found), with_ranges(model, problem.records)
+    return Candidate("transfer", fit, refit, found.trained.orders.integrators, trained)
 
 
 def without_clipping(problem: Problem, found: Estimate) -> tuple[Problem, Estimate, list[float]]:
