@@ -29,7 +29,8 @@ _HORIZONS = (8, 64, 512)
 _COMPARED = 40_000
 _STATE_PRICE = 8  # In parameters, beyond its own: a state makes room for many false minima.
 _LEVERAGE = 15  # How many times its gain one step ahead a better model may gain in a free run.
-_UNSEEN_FEEDBACK = 1.0  # Losing this much one step ahead shows feedback that no test found.
+_ROUGHER = 0.5  # How much worse one step ahead a sound model, fitted to its free run, may be.
+_NOISY = 0.25  # A share of the output's variance.
 _QUICK_WEIGHT = 2
 _NUDGE = 1e-5
 _TELLING = 30  # With this many independent errors, a horizon has half its weight.
@@ -187,9 +188,11 @@ def _costs(found: Sequence[Errors], closed_loop: bool) -> list[float]:
     for each in (each for each in found if each not in linear):
         structure, losses = each.candidate.fit.structure, each.logs - rival.logs
         if not structure.mechanical:
-            # Only the one-step error is free of the bias that fed-back noise gives.
+            # Curves can decode the output from a controller's input. That gains in a free run,
+            # but not one step ahead, and the more so the more of the output is noise.
             further = max(structure.freedom - rival.candidate.fit.structure.freedom, 0)
-            proven = _UNSEEN_FEEDBACK * (not closed_loop) - losses[0] - prices[0] * further
+            suspect = closed_loop and rival.logs[-1] > math.log(_NOISY)
+            proven = _ROUGHER * (not suspect) - losses[0] - prices[0] * further
             costs[each] = total(each, np.maximum(each.logs, rival.logs - _LEVERAGE * proven))
         # Worse at both short horizons, it lacks quick dynamics that a controller would excite.
         costs[each] += _QUICK_WEIGHT * max(losses[:2].min(), 0.0)
