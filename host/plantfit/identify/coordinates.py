@@ -111,6 +111,15 @@ def with_state(structure: Structure, source: Floats, rate: float) -> Structure:
     return replace(structure, linear=linear, free=free, terms=tuple(terms), gain=gain)
 
 
+def with_pair(structure: Structure, source: Floats, pole: complex) -> Structure:
+    """Two more states, which `source` . (x, v, 1) rings at `pole`, and which affect nothing yet."""
+    n, change = structure.states, pole - 1
+    wider = with_state(structure, source * np.sqrt(1 - abs(pole) ** 2), 1.0)
+    wider = with_state(wider, np.zeros(wider.width), 0.0)
+    wider.linear[n : n + 2, n : n + 2] = [[change.real, -change.imag], [change.imag, change.real]]
+    return wider
+
+
 def with_output_state(fit: Fit, output: int) -> tuple[Fit, Floats]:
     """An output as a state of its own, so that a term can bend it; and its next value's row."""
     structure, n = fit.structure, fit.structure.states

@@ -24,6 +24,8 @@ from plantfit.identify.problem import SEARCHED, Candidate, Problem
 from plantfit.identify.segments import EVERYTHING, input_moves
 from plantfit.identify.selection import EXACT, ONLY_NOISE, Selection
 
+_WHITE = 0.9  # An independent share.
+_MOST_UNASKED = 12  # States of a predictor, unless the user says that the loop was closed.
 _MISSED = 0.1  # The gain one step ahead that shows dynamics which a transfer function has missed.
 
 
@@ -114,10 +116,15 @@ def _shows_feedback(fit: Fit) -> bool:
 
 def _predictors(problem: Problem, others: list[Candidate]) -> list[Fit]:
     """In an open loop, they need only the lags and about the order that the free run found."""
-    if problem.closed_loop or not others:
+    if not others or (problem.closed_loop and problem.siso):
         return state_space.by_order(problem, predicts=True)
-    if input_moves(problem.spans) <= 1:  # One move cannot tell the plant from the noise.
+    fit = others[0].fit
+    n = fit.structure.states
+    if problem.closed_loop:  # Only inferred: a few states are enough to show a growing mode.
+        fewer = problem.orders[: max(min(n, _MOST_UNASKED), 2 * len(fit.structure.reading) + 2)]
+        return state_space.by_order(replace(problem, orders=fewer), predicts=True)
+    # One move cannot tell the plant from the noise, and white noise needs no model.
+    if input_moves(problem.spans) <= 1 or fit.independent_share > _WHITE or n > _MOST_UNASKED:
         return []
-    lags, n = others[0].fit.structure.lags, others[0].fit.structure.states
     orders = set(range(1, n + 3) if problem.siso else [n]) & set(problem.orders)
-    return state_space.by_order(problem, True, lags, sorted(orders))
+    return state_space.by_order(problem, True, fit.structure.lags, sorted(orders))

@@ -63,8 +63,7 @@ def _nonlinear(found: LinearSearch, mass: Mass) -> Iterator[Iterator[Candidate]]
     integrates = linear.gain is None and time_constant(linear) > problem.longest / 2
     best_linear = selection.best.fit
     if problem.siso and problem.integrator is not False and (position or mass.slides or integrates):
-        guide = predictors[0].structure if predictors else linear
-        yield mechanical_candidates(problem, linear.lags[0], guide.poles)
+        yield mechanical_candidates(problem, linear.lags[0], linear.poles)
     if selection.best.fit.structure.gain is not None:
         selection.keep_best()
         growing = [fit for fit in [*starts, *predictors[:1]] if state_space.grows(problem, fit)]

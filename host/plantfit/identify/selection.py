@@ -37,6 +37,7 @@ _TELLING = 30  # With this many independent errors, a horizon has half its weigh
 # What each kind must gain over a transfer function, whose form is the surest beyond the data.
 _PRIORS = {"transfer": 0.0, "state-space": 0.1, "mechanical": 0.0, "forces": -0.5, "general": 0.1}
 _UNSTABLE_PRIOR = 0.05
+_ACTUATOR_PRIOR = 0.2  # For each state of a mechanical model beyond position and velocity.
 # A mode that the data do not show settling may only follow a drift, and ruins a long run.
 _SLOW_MODE_PRIOR, _INTEGRATOR_PRIOR = 1.5, 0.5
 
@@ -202,6 +203,7 @@ def _costs(found: Sequence[Errors], closed_loop: bool) -> list[float]:
 def _prior(errors: Errors, runs_freely: bool) -> float:
     structure, exact = errors.fit.structure, errors.candidate.integrators
     prior = _PRIORS[errors.candidate.kind] + 0.02 * math.log2(structure.regions)
+    prior += _ACTUATOR_PRIOR * (structure.states - 2) * structure.mechanical
     if runs_freely:
         prior += _INTEGRATOR_PRIOR * exact + _SLOW_MODE_PRIOR * (errors.fit.slow_modes - exact)
         prior += _UNSTABLE_PRIOR * errors.unstable

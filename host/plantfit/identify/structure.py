@@ -168,7 +168,7 @@ class Structure:
     @property
     def poles(self) -> Complexes:
         """Those of the linear part, in the z-plane."""
-        return 1 + np.linalg.eigvals(self.linear[: self.states, : self.states]).astype(complex)
+        return np.asarray(1 + np.linalg.eigvals(self.linear[: self.states, : self.states]), complex)
 
     @property
     def radius(self) -> float:

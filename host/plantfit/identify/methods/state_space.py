@@ -23,6 +23,7 @@ from plantfit.models.transfer import monic, numerator_of
 _ORDERS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 26, 32)
 _DENSE = 5  # With more states than this, the modal form is quicker.
 _SEARCHED = 8_000
+_LARGE = 12  # Beyond this the subspace start is close, and a step is dear.
 _PATIENCE = 2
 _MOST_FOR_ONE_LOOP = 8
 _E_FOLDS = 10
@@ -51,15 +52,13 @@ def by_order(
     found: list[Fit] = []
     for order in orders or [n for n in sorted({*_ORDERS, allowed[0], allowed[-1]}) if n in allowed]:
         starts = [start for bank in banks if (start := bank.start(order, direct))]
-        starts = sorted(
-            (started(s.structure, data, s.starts) for s in starts), key=lambda s: s.loss
-        )
-        trials = [
-            _refined(s, 3) for s in starts[: 2 if order <= _DENSE else 1] if s.loss < math.inf
-        ]
+        starts = sorted(starts, key=lambda start: start.loss)[:3]
+        starts = [started(start.structure, data, start.starts) for start in starts]
+        starts = sorted((s for s in starts if s.loss < math.inf), key=lambda start: start.loss)
+        trials = [_refined(start, 3) for start in starts[: 2 if order <= _DENSE else 1]]
         if not trials:
             continue
-        fit = _refined(min(trials, key=lambda trial: trial.loss), 12)
+        fit = _refined(min(trials, key=lambda trial: trial.loss), 12 if order <= _LARGE else 4)
         found.append(fit if predicts else stabilised(fit))
         price = parameter_price(min(found, key=lambda each: each.loss))
         found.sort(key=lambda each: cost(each, price) + math.log(each.held_out + 1e-13))
@@ -125,7 +124,7 @@ def _retimed(fit: Fit, allowed: range) -> Fit:
 def _refitted(problem: Problem, fit: Fit, stable: bool) -> Model:
     rows = REFITTED * 40**2 // max(fit.structure.parameters, 40) ** 2
     data = problem.cut(LONGEST_SEGMENT / 4, max(fit.structure.lags)).thinned(max(rows, _SEARCHED))
-    wider = refined(moved_to(fit, data), 15, 1e-3)
+    wider = refined(moved_to(fit, data), 15, 1e-3 if fit.structure.states <= _LARGE else 1e-2)
     final = wider if wider.loss < math.inf else fit
     final = stabilised(final) if stable else final
     model = assembled(final, predicts=not stable)

@@ -40,14 +40,15 @@ def free_run_candidates(problem: Problem, linear: Fit, peers: list[Fit]) -> Iter
     starts = [] if integrates and problem.siso else [refined(given, 10)]
     # A linear model spends states and delay on mimicking nonlinearity, so plainer ones that fit
     # nearly as well are starts too. Little data leaves more in doubt, and makes searches cheap.
+    direct = bool(given.structure.reading[0, -2])
     few, least = data.few, min(fit.loss for fit in [given, *starts])
     orders = (1, 2, 3) if few else range(1, min(3, given.structure.states + integrates))
     for order in (order for order in orders if problem.siso and order in problem.orders):
-        chain = refined(_lag_chain(order, memory + lag, training, problem.lags[0]), 20)
+        chain = refined(_lag_chain(order, memory + lag, training, problem.lags[0], direct), 20)
         if chain.loss < _NEARLY * least or few or (order > 1 and integrates):
             starts.append(chain)
     if least > _CLUELESS and problem.siso:  # As with an even curve: the linear dynamics are chance.
-        starts += [_lag_chain(2, guess, training, problem.lags[0]) for guess in (5, 50)]
+        starts += [_lag_chain(2, guess, training, problem.lags[0], direct) for guess in (5, 50)]
     starts = sorted((s for s in starts if s.loss < math.inf), key=lambda s: s.structure.states)
     for group in [[start] for start in starts] if few or not starts else [starts]:
         fit = Growth(problem).grown(*group)
@@ -105,7 +106,7 @@ def _refitted(problem: Problem, best: Fit, found: Sequence[Fit], data: Segments)
     return assembled(drawn if problem.has_room_for(drawn) else best)
 
 
-def _lag_chain(order: int, memory: float, data: Segments, lag: int) -> Fit:
+def _lag_chain(order: int, memory: float, data: Segments, lag: int, direct: bool) -> Fit:
     """First-order lags in series, which together remember about `memory` samples.
 
     Everything is free, but only the output's gain and offset are fitted yet.
@@ -118,5 +119,5 @@ def _lag_chain(order: int, memory: float, data: Segments, lag: int) -> Fit:
     reading[order, [order - 1, order + 1]] = True
     fit = refined(Fit(Structure(linear, reading, (lag,)), data, np.zeros((len(data), order))), 2)
     free = np.ones(linear.shape, bool)
-    free[order, order] = False
+    free[order, order] = direct
     return whitened(fit.with_structure(replace(fit.structure, free=free)))

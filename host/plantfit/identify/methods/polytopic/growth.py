@@ -9,7 +9,11 @@ import numpy as np
 from plantfit.identify.coordinates import anchored, whitened
 from plantfit.identify.criterion import Fit
 from plantfit.identify.methods.polytopic import proposals
-from plantfit.identify.methods.polytopic.pruning import with_plainer_curves, without_terms
+from plantfit.identify.methods.polytopic.pruning import (
+    with_plainer_curves,
+    without_a_state,
+    without_terms,
+)
 from plantfit.identify.methods.polytopic.reversals import with_sharp_friction
 from plantfit.identify.methods.polytopic.rigid_body import aligned
 from plantfit.identify.methods.polytopic.smoothing import with_smooth_curve
@@ -23,6 +27,7 @@ _PATIENCE = 2
 # Shares of the loss: what a step must gain, and what makes it not worth looking for a better one.
 _WORTHWHILE = 0.03
 _AMPLE = 0.3
+_RECOVERABLE = 30  # A ratio of losses.
 _FADED = 0.01
 _SMOOTHNESS_BONUS = 0.15
 
@@ -60,7 +65,19 @@ class Growth:
             larger = self._larger(fit)
         if best is linear and gained and self.near is None:
             return replace(self, near=linear).grown(linear)
-        return self._smoothed(best)
+        return self._smoothed(self._with_fewer_states(best))
+
+    def _with_fewer_states(self, fit: Fit) -> Fit:
+        """The linear start may have spent states on mimicking what the terms now explain."""
+        structure, price = fit.structure, parameter_price(fit) if fit.structure.terms else 0.0
+        if structure.mechanical or not price or structure.states <= self.problem.orders[0]:
+            return fit
+        smaller = without_a_state(fit)
+        if smaller.loss < _RECOVERABLE * fit.loss:
+            smaller = refined(smaller, 12)
+        cheaper = cost(smaller, price) < cost(fit, price)
+        holds = smaller.held_out < fit.held_out / (1 - _WORTHWHILE * 3)
+        return self._with_fewer_states(smaller) if cheaper and holds else fit
 
     def _smoothed(self, fit: Fit) -> Fit:
         for index in range(len(fit.structure.terms)):
@@ -78,6 +95,11 @@ class Growth:
         trials = self._tried(fit, _best(proposals.finer_curves(fit, self.problem.max_regions), 1))
         if fit.structure.mechanical or not any(t.loss < (1 - _AMPLE) * fit.loss for t in trials):
             trials += self._tried(fit, self._other_structures(fit))
+
+        stalled = not any(trial.loss < (1 - _AMPLE / 2) * fit.loss for trial in trials)
+        general = fit.structure.terms and not fit.structure.mechanical
+        if stalled and general and fit.independent_share < ONLY_NOISE:
+            trials += self._tried(fit, _best(proposals.new_resonances(fit), 1))
 
         # On a mechanical plant, only the best trial shows whether there is a load.
         closest = min([fit, *trials], key=lambda trial: trial.loss)

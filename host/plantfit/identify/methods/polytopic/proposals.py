@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from plantfit.arrays import Floats
-from plantfit.identify.coordinates import with_output_state, with_state
+from plantfit.identify.coordinates import with_output_state, with_pair, with_state
 from plantfit.identify.criterion import Fit
 from plantfit.identify.methods.polytopic.balance import balances
 from plantfit.identify.methods.polytopic.knots import with_finer_curve
@@ -25,6 +26,7 @@ from plantfit.identify.structure import (
 )
 
 _MOST_TERMS = 4
+_ANGLES = (0.15, 0.4, 1.0, 2.3)  # Radians a sample.
 _LARGE, _RANKED_ON = 100, 2_000  # Parameters, and samples.
 _DEAD_SHARES = (0.15, 0.4)
 
@@ -184,8 +186,19 @@ def new_states(fit: Fit) -> Iterator[Proposal]:
         yield _predicted(trial) - _predicted(fit), trial
 
 
-def _has_room_for_a_state(structure: Structure) -> bool:
-    return structure.states < (4 if structure.mechanical else 4 + 4 * len(structure.reading))
+def new_resonances(fit: Fit) -> Iterator[Proposal]:
+    """A pair of states that an input rings, which no one state leads to."""
+    structure = fit.structure
+    sources = np.eye(structure.width)[structure.states : -1]
+    for source, angle in product(sources, _ANGLES if _has_room_for_a_state(structure, 2) else ()):
+        trial = fit.with_structure(with_pair(structure, source, np.exp(angle * (1j - 0.2))))
+        yield _predicted(trial) - _predicted(fit), trial
+
+
+def _has_room_for_a_state(structure: Structure, count: int = 1) -> bool:
+    return structure.states + count <= (
+        4 if structure.mechanical else 4 + 4 * len(structure.reading)
+    )
 
 
 def other_timings(fit: Fit, allowed: range, direct: bool) -> Iterator[Proposal]:

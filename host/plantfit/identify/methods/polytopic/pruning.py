@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from plantfit.identify.coordinates import in_states, whitened
 from plantfit.identify.criterion import Fit
 from plantfit.identify.optimiser import refined
-from plantfit.identify.structure import BULGES, ENTRY, KNOTS, Term
+from plantfit.identify.structure import BULGES, ENTRY, KNOTS, ON, Term
 
 _NEEDED = 0.6  # The share of the held-out loss that the terms may leave.
 
@@ -64,3 +66,31 @@ def needs_terms(fit: Fit) -> bool:
     bare = refined(without(fit, *fit.structure.terms), 10)
     share = _NEEDED if fit.structure.gain is None else 1.0
     return bool(fit.held_out < share ** (1 / len(fit.structure.reading)) * bare.held_out)
+
+
+def without_a_state(fit: Fit) -> Fit:
+    """Less the combination of states that the outputs and the terms see least."""
+    fit = whitened(fit)
+    structure, n = fit.structure, fit.structure.states
+    seen = np.vstack([structure.reading[:, :n], *(t.table[ON, :n] for t in structure.terms)])
+    seen /= np.linalg.norm(seen, axis=1, keepdims=True) + 1e-100
+    gramian, step = seen.T @ seen, np.eye(n) + structure.linear[:n, :n]
+    step /= max(structure.radius, 1.0)
+    for _ in range(7):
+        gramian, step = gramian + step.T @ gramian @ step, step @ step
+    fit = in_states(fit, np.linalg.eigh(gramian)[1].T[::-1], np.zeros(n))
+    structure = fit.structure
+
+    def less(array: Any) -> Any:
+        return np.delete(np.delete(array, n - 1, axis=0), n - 1, axis=1)
+
+    terms = []
+    for term in structure.terms:
+        table, free = term.table.copy(), term.free.copy()
+        for array in (table, free):
+            array[: ENTRY + 1, n - 1 : -1] = array[: ENTRY + 1, n:].copy()
+        terms.append(replace(term, table=table, free=free))
+    gain = None if structure.gain is None else structure.gain[:-1]
+    linear, free = less(structure.linear), less(structure.free)
+    smaller = replace(structure, linear=linear, free=free, terms=tuple(terms), gain=gain)
+    return Fit(smaller, fit.data, fit.starts[:, :-1])

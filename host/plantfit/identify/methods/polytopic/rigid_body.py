@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from plantfit.identify.coordinates import with_state
+from plantfit.identify.coordinates import with_pair
 from plantfit.identify.criterion import Fit
 from plantfit.identify.optimiser import refined, started
 from plantfit.identify.segments import Segments
@@ -36,11 +36,7 @@ def rigid_body(data: Segments) -> Fit:
 
 def with_resonance(fit: Fit, pole: complex) -> Fit:
     """Two more states, which the input rings at `pole`, and which do not push the mass yet."""
-    structure = with_state(fit.structure, np.zeros(4), 0.0)
-    structure = with_state(structure, np.zeros(5), 0.0)
-    change = pole - 1
-    structure.linear[2:4, 2:4] = [[change.real, change.imag], [-change.imag, change.real]]
-    structure.linear[3, 4] = math.sqrt(1 - abs(pole) ** 2)
+    structure = with_pair(fit.structure, np.eye(4)[2], pole)
     held = structure.free.copy()
     held[2:4] = False
     coupled = refined(fit.with_structure(replace(structure, free=held)), 4)

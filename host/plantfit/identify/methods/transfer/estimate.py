@@ -18,7 +18,7 @@ from plantfit.models.building import from_transfer
 from plantfit.models.model import Model
 from plantfit.models.transfer import Transfer, coefficients
 
-_SEARCHED = 20_000  # The orders are chosen on at most so many samples, and then fitted to all.
+_SEARCHED = 10_000  # The orders are chosen on at most so many samples, and then fitted to all.
 _GROSSLY = 25  # A ratio of held-out mean squared errors.
 
 

@@ -101,7 +101,13 @@ def prepared(spans: Sequence[Span]) -> Data:
     # Slow modes can follow a drift across any gap, but not past the end.
     tails = np.concatenate([y[-(len(y) // 4) :] for y in outputs])
     early = [span._replace(end=span.end - span.samples // 4) for span in spans]
-    by_tail = rich and np.nanvar(tails) > variance / 20 and input_moves(early) >= MANY_MOVES / 2
+    tails = tails[np.isfinite(tails)]
+    by_tail = (
+        rich
+        and len(tails) > 1
+        and tails.var() > variance / 20
+        and input_moves(early) >= MANY_MOVES / 2
+    )
     pieces = []
     for span, u, y, before in zip(spans, inputs, outputs, befores, strict=True):
         known = np.isfinite(y)
