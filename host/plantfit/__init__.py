@@ -37,6 +37,7 @@ _HOMES = {
     "identify.fitting": ["fit"],
     "identify.validation": ["validate"],
     "control.controller": ["Controller"],
+    "control.multivariable.controller": ["MultivariableController"],
     "control.files": ["load_controller"],
     "workflow.designing": ["design"],
     "workflow.pid_design": ["design_pid"],

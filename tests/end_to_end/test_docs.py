@@ -17,6 +17,7 @@ from plantfit.cli import main
 ROOT = Path(__file__).parents[2]
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 PLANTS = {"rc-circuit": "rc", "geared-motor": "motor", "heater": "heater"}
+PLANTS["two-heaters"] = "two-heaters"
 NEEDS_MORE = re.compile(r"flash|--listen|socket://")  # Hardware, or a second terminal
 
 
@@ -73,6 +74,13 @@ def test_a_pages_python_runs(page, examples):
         exec(text, scope)
 
 
+def test_the_python_for_several_channels_runs():
+    exec(
+        blocks("multivariable", "python")[0],
+        {"plantfit": plantfit, "model": hand_models.two_heaters()},
+    )
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_a_pages_links_lead_somewhere(page):
     for file, heading in re.findall(
@@ -89,7 +97,7 @@ def test_the_references_name_every_command_public_name_and_rig_key():
     def keys(kind):
         for part in getattr(kind, "types", [kind]):
             for field in getattr(part, "fields", ()):
-                yield from [*keys(field.type)] or [field.name]
+                yield from [*keys(getattr(field.type, "item_type", field.type))] or [field.name]
 
     wanted = {
         "commands": main.list_commands(None),

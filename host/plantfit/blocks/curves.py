@@ -39,7 +39,9 @@ class Curve:
     def inverse(self) -> "Curve":
         return Curve(self.y, self.x)
 
-    def tree(self, on: Signal, leaf: Callable[[Affine, float], Any] = lambda line, _: line) -> Any:
+    def tree(
+        self, on: Signal | Affine, leaf: Callable[[Affine, float], Any] = lambda line, _: line
+    ) -> Any:
         """A balanced tree over `on`. `leaf` gets each line, and the x at its middle."""
 
         def between(x: Sequence[float], y: Sequence[float]) -> Any:

@@ -70,6 +70,38 @@ class Listed(click.ParamType):  # type: ignore[type-arg]
         return [self._each.convert(part.strip(), param, ctx) for part in value.split(",")]
 
 
+def parse_setpoints(text: str) -> Any:
+    """From "40", "40,60" or, for several outputs, "T1=40,60,T2=45". Raises ValueError."""
+    named: dict[str, list[float]] = {}
+    name = ""
+    for part in text.split(","):
+        new, equals, value = part.rpartition("=")
+        name = new.strip() if equals else name
+        if (equals and name in named) or (name and "" in named):
+            raise ValueError(text)
+        named.setdefault(name, []).append(float(value))
+    values = {name: each[0] if len(each) == 1 else each for name, each in named.items()}
+    return values.get("", values)
+
+
+class Setpoints(click.ParamType):  # type: ignore[type-arg]
+    """One value or, with `several`, a list of them; for each of several outputs, by name."""
+
+    def __init__(self, several: bool = False) -> None:
+        self.name, self._several = "a,b,..." if several else "value", several
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        example = "1,2.5 or T1=40,60,T2=45" if self._several else "2.5 or T1=40,T2=45"
+        try:
+            parsed = parse_setpoints(value)
+        except ValueError:
+            self.fail(f"write it as {example}.", param, ctx)
+        each = parsed.values() if isinstance(parsed, dict) else [parsed]
+        if not self._several and any(isinstance(values, list) for values in each):
+            self.fail(f"write it as {example}.", param, ctx)
+        return [parsed] if self._several and isinstance(parsed, float) else parsed
+
+
 @contextmanager
 def watching() -> "Iterator[Watch]":
     from plantfit.cli.live import live_view

@@ -10,6 +10,7 @@ import numpy as np
 from rich.cells import set_cell_size
 from rich.console import Console
 
+from plantfit.records.channels import each
 from plantfit.report.terminal import MARGIN, braille, coloured
 from plantfit.workflow.session import Session, Watch
 
@@ -97,9 +98,12 @@ def status(session: Session) -> str:
         parts.append(session.logging)
     for row in session.recent(1):
         values = dict(zip(session.columns, row, strict=True))
-        parts.append(f"{session.output.name} {values['measured']:.5g} {session.output.unit}")
-        parts += [f"setpoint {values['setpoint']:.5g}"] if "setpoint" in values else []
-        parts.append(f"{session.input.name} {values['drive']:.4g} {session.input.unit}")
+        inputs = each(session.input)
+        for output, value in zip(each(session.output), row[len(inputs) :], strict=False):
+            parts.append(f"{output.name} {value:.5g} {output.unit}")
+            wanted = values.get("setpoint", values.get(f"setpoint {output.name}"))
+            parts += [] if wanted is None else [f"setpoint {wanted:.5g}"]
+        parts += [f"{c.name} {value:.4g} {c.unit}" for c, value in zip(inputs, row, strict=False)]
     return _printable(", ".join(part.rstrip() for part in parts))
 
 
@@ -116,8 +120,14 @@ class Plot:
         rows = session.recent(span)
         if len(rows):
             self._least = np.fmax(self._least, _CLOSEST_ZOOM * np.ptp(rows, axis=0))
-        columns = dict(zip(session.columns, rows.T, strict=True))
-        least = dict(zip(session.columns, self._least, strict=True))
+        # Of several channels, the first drive and the first output are drawn.
+        drive, output = each(session.input)[0], each(session.output)[0]
+        names = [
+            name.removesuffix(f" {drive.name}").removesuffix(f" {output.name}")
+            for name in session.columns
+        ]
+        columns = dict(zip(names, rows.T, strict=True))
+        least = dict(zip(names, self._least, strict=True))
         shown = {name: code * colours for name, code in _CURVES.items() if name in columns}
         outputs, low = [(columns[name], code) for name, code in shown.items()], max(2, height // 5)
         key = "".join(f"   {coloured(name, code)}" for name, code in shown.items())
@@ -126,9 +136,9 @@ class Plot:
         first, last = f"{start:.5g} s", f"{start + span * session.period:.5g} s"
         alarm = _ALARM * (colours and bool(session.fault or session.lost))
         return [
-            _fitted(session.output.label, width - _KEY_WIDTH * bool(key)) + key,
+            _fitted(output.label, width - _KEY_WIDTH * bool(key)) + key,
             *braille(outputs, span, width, height - low - 4, least["measured"]),
-            _fitted(session.input.label, width),
+            _fitted(drive.label, width),
             *braille([(columns["drive"], _DRIVE * colours)], span, width, low, least["drive"]),
             " " * MARGIN + first + last.rjust(width - MARGIN - len(first)),
             coloured(_fitted(status(session), width), alarm),

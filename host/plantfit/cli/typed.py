@@ -4,7 +4,11 @@ import os
 import threading
 from contextlib import suppress
 from queue import SimpleQueue
+from typing import Any
 
+import click
+
+from plantfit.cli.boards import Setpoints
 from plantfit.cli.common import say
 from plantfit.control.metrics import out_of_reach
 from plantfit.errors import PlantfitError
@@ -14,7 +18,7 @@ from plantfit.workflow.session import Session, Watch
 
 
 def with_typing(watch: Watch) -> Watch:
-    wishes: SimpleQueue[float | Table] = SimpleQueue()
+    wishes: SimpleQueue[Any] = SimpleQueue()
     threading.Thread(target=_listen, args=(wishes,), daemon=True).start()
 
     said: set[str | None] = {None}
@@ -36,15 +40,19 @@ def with_typing(watch: Watch) -> Watch:
     return watch_and_obey
 
 
-def _listen(wishes: "SimpleQueue[float | Table]") -> None:
+def _listen(wishes: "SimpleQueue[Any]") -> None:
     """Compiles here, off the thread that must keep the board's lease."""
     # Unbuffered, because a thread blocked in sys.stdin would hold its lock at exit.
     with suppress(OSError), open(0, "rb", buffering=0, closefd=False) as keyboard:
         for line in keyboard:
             if text := os.fsdecode(line).strip():
                 try:
-                    wishes.put(compile_table(text) if os.path.isfile(text) else float(text))
-                except ValueError:
+                    wishes.put(
+                        compile_table(text)
+                        if os.path.isfile(text)
+                        else Setpoints().convert(text, None, None)
+                    )
+                except click.BadParameter:
                     say(f"{text!r} is neither a setpoint nor a controller's file.")
                 except PlantfitError as error:
                     say(str(error))

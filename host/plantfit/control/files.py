@@ -10,6 +10,7 @@ import msgspec
 from plantfit.blocks.curves import Curve
 from plantfit.control.controller import Controller
 from plantfit.control.inverse import Inverse
+from plantfit.control.multivariable import controller as multivariable
 from plantfit.control.specification import recoverable
 from plantfit.control.transfer import Coefficients, Transfer
 from plantfit.errors import DataError, PlantfitError
@@ -20,6 +21,7 @@ from plantfit.plain import plain
 from plantfit.storage import PathLike, require_version, write_whole
 
 FORMAT, VERSION = "plantfit controller", 2
+_VERSIONS = {FORMAT: VERSION, multivariable.FORMAT: multivariable.VERSION}
 _REMEDY = "Make one with `plantfit design MODEL -o FILE`."
 
 
@@ -47,18 +49,20 @@ def save_controller(controller: Controller, path: PathLike) -> None:
     write_whole(path, (json.dumps(content, indent=1) + "\n").encode())
 
 
-def load_controller(path: PathLike) -> Controller:
-    """Open a controller file."""
+def load_controller(path: PathLike) -> Controller | Any:
+    """Open a controller file. One of several channels gives a `MultivariableController`."""
     try:
         content = json.loads(Path(path).read_bytes())
     except OSError as error:
         raise DataError(f"Cannot open {path}: {error.strerror}.") from None
     except (ValueError, RecursionError):
         content = None
-    if not isinstance(content, dict) or content.get("format") != FORMAT:
+    if not isinstance(content, dict) or content.get("format") not in list(_VERSIONS):
         raise DataError(f"{path} is not a controller file. {_REMEDY}")
-    require_version(str(path), content.get("version"), VERSION)
+    require_version(str(path), content.get("version"), _VERSIONS[content["format"]])
     try:
+        if content["format"] == multivariable.FORMAT:
+            return multivariable.from_dict(content)
         parts = {
             f.name: msgspec.convert(content[f.name], f.type)
             for f in _designed()
@@ -84,7 +88,9 @@ def load_model_or_controller(path: PathLike) -> Model | Controller:
         kind = json.loads(Path(path).read_bytes())["format"]
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         kind = None  # `load` names the cause.
-    return load_controller(path) if kind == FORMAT else model_files.load(path)
+    return (
+        load_controller(path) if kind in (FORMAT, multivariable.FORMAT) else model_files.load(path)
+    )
 
 
 def _designed() -> list[Any]:

@@ -35,23 +35,31 @@ _UNKNOWN_NOISE = 1e-3  # Of the outputs
 _DRIFT = 0.02  # Of the full drive
 _KNOCK_SECONDS = 0.2  # An impact or a jolt is over by then.
 _KNOCK_TICKS = 400  # A plant that is sampled quicker is no machine, and gets none.
-_SHORTEST = 6.0
+SHORTEST = 6.0  # Of an answer time
 _LONGEST = 1e6
 _FREQUENCIES = np.geomspace(1e-8, math.pi, 700)
 
 
 @dataclass(frozen=True)
-class GuardSettings:
+class LoadObserver:
     """The load is the drive that the plant does not answer: Q (N/N(0) u - A/N(0) y).
 
     `plant` is N/A without its quick lags, which count as delay; that alone is in ticks.
     `load_filter` is the monic denominator of Q, and `hold` stands in for A(0)/N(0) y.
     """
 
-    stride: int
     plant: Transfer
     load_filter: tuple[float, ...]
     hold: Curve
+
+
+@dataclass(frozen=True)
+class GuardSettings:
+    stride: int
+    limits: Range  # Of the drive itself
+    data: Range  # The outputs that the model has seen
+    bandwidth: float  # The feedback's, in radians a tick
+    largest_step: float
     rest: float  # The drive nearest to off
     full: float  # The most that the drive can leave that by
     drives: Range
@@ -66,11 +74,31 @@ class GuardSettings:
     averaging: float  # The rate of the load's mean
     drift: float  # How far that mean may move while the reading does not
     jump: float | None  # A change in one round that no drive could make
+    observer: LoadObserver | None = None  # None where the law has its own
+    curve: Curve | None = None  # From the drive to the effective one
+
+
+def stride_for(period: float, stages: int) -> int:
+    """A quick loop takes one of the `stages` a tick, since no guard acts within a knock anyway."""
+    return stages if SHORTEST * stages * period <= _KNOCK_SECONDS else 1
+
+
+def knock_ticks(period: float) -> float:
+    return min(_KNOCK_SECONDS / period, _KNOCK_TICKS)
+
+
+def clear_move(outputs: float, noise: float) -> float:
+    return max(_CLEAR_SHARE * outputs, _CLEAR_SIGMAS * noise)
+
+
+def reading_filter(time: float, noise: float, resolution: float) -> tuple[float, float]:
+    """Its rate for this answer time, and how far it strays when nothing moves."""
+    smoothing = min(0.5, 4 / time)
+    return smoothing, max(4.5 * noise * _deviation(_lag(smoothing)), 0.6 * resolution)
 
 
 def guard_settings(controller: "Controller", stages: int) -> GuardSettings:
-    """A quick loop takes one of the `stages` a tick, since no guard acts within a knock anyway."""
-    stride = stages if _SHORTEST * stages * controller.period <= _KNOCK_SECONDS else 1
+    stride = stride_for(controller.period, stages)
     inverse, extent, limits = controller.inverse, controller.extent, controller.specification.limits
     plant, drives = inverse.plant, inverse.effective(limits)
     rest = float(np.clip(0.0, *limits))
@@ -81,10 +109,10 @@ def guard_settings(controller: "Controller", stages: int) -> GuardSettings:
         outputs = max(outputs, min(span(extent.reach), 3 * outputs))
     resolution = float(controller.model.resolution)
     noise = max(controller.model.evidence.noise or _UNKNOWN_NOISE * outputs, resolution / 12**0.5)
-    clear = max(_CLEAR_SHARE * outputs, _CLEAR_SIGMAS * noise)
+    clear = clear_move(outputs, noise)
 
     weakest = max(abs(inverse.at_rest(y)[1]) for y in np.linspace(*extent.data, 9).tolist())
-    time = max(_SHORTEST, time_to_move(plant, clear * weakest / (full / 2)) / stride)
+    time = max(SHORTEST, time_to_move(plant, clear * weakest / (full / 2)) / stride)
     while True:
         slow, poles, mean_lag = _load_filter(plant, time, stride)
         area = full / 2 * max(time - mean_lag, time / 3)
@@ -100,8 +128,7 @@ def guard_settings(controller: "Controller", stages: int) -> GuardSettings:
     averaging = min(0.5, 2 / time)
     while _deviation(noisy * _lag(averaging)) > drift / 3 and averaging > 0.01 / time:
         averaging /= 1.2
-    smoothing = min(0.5, 4 / time)
-    band = max(4.5 * noise * _deviation(_lag(smoothing)), 0.6 * resolution)
+    smoothing, band = reading_filter(time, noise, resolution)
     rounds = math.ceil(2 * time)
     apart = max(1, rounds // 200)
     speed = float(abs(np.diff(plant.step((rounds + 1) * stride, apart * stride))).max()) / apart
@@ -110,15 +137,20 @@ def guard_settings(controller: "Controller", stages: int) -> GuardSettings:
         jump = 0.15 * span(extent.working) + 12 * noise + 3 * speed * span(drives)
     return GuardSettings(
         stride=stride,
-        plant=slow,
-        load_filter=coefficients(monic(poles)),
-        hold=_hold_curve(controller, 0.01 * full),
+        limits=limits,
+        data=extent.data,
+        bandwidth=controller.feedback.bandwidth,
+        largest_step=controller.largest_step,
+        observer=LoadObserver(
+            slow, coefficients(monic(poles)), _hold_curve(controller, full / 100)
+        ),
+        curve=inverse.curve,
         rest=rest,
         full=full,
         drives=drives,
         answer_time=time,
         answer_area=area,
-        knock_time=min(_KNOCK_SECONDS / controller.period, _KNOCK_TICKS) / stride,
+        knock_time=knock_ticks(controller.period) / stride,
         proof=min(clear / 10, 2 * band),
         full_speed=math.copysign(speed * full / weakest, plant.numerator[0]),
         smoothing=smoothing,

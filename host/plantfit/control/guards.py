@@ -4,24 +4,26 @@ They read only the ports, so they suit any law, and saturation does not blind th
 run by taking a signal out of its range. docs/safety.md explains what they tell apart.
 """
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 
 from plantfit.blocks.affine import Affine, Expression, Signal, dot
 from plantfit.blocks.curves import Curve
-from plantfit.blocks.program import switch
+from plantfit.blocks.program import Program, switch
 from plantfit.control.chains import Filter, advanced, chain, lean, pull
-from plantfit.control.guard_settings import guard_settings
+from plantfit.control.guard_settings import GuardSettings, guard_settings
 from plantfit.control.ports import Ports
-from plantfit.control.specification import span
+from plantfit.control.specification import Range, span
 from plantfit_wire import faults
 
 if TYPE_CHECKING:
     from plantfit.control.controller import Controller
 
-_STAGES = 10
+_Rows = Mapping[Signal, Expression]
+
+STAGES = 10
 # Shares of the full drive
 _LOAD_LIMIT = 0.8  # Any load that is larger has taken the plant out of the drive's hands.
 _LOAD_CLAMP = 1.3
@@ -34,18 +36,25 @@ _SWINGS = 7
 _SLOWEST_SWING = 25  # Radians of the feedback's bandwidth
 
 
+class LoopPorts(Protocol):
+    """One output and the drive that moves it. `outputs` is the range of `measured`."""
+
+    program: Program
+    measured: Signal
+    drive: Signal
+    dither: Signal
+    started: Signal
+    outputs: Range
+    probe: Expression
+
+    @property
+    def setpoint(self) -> Signal | Affine: ...
+
+
 def add_guards(ports: Ports, controller: "Controller") -> None:
     """Call it before any other step, while `ports.drive` is still the last tick's."""
-    guards = _Guards(ports, controller)
-    stages = [
-        *guards.load_estimate(),
-        *guards.stillness(),
-        guards.lost_control(),
-        *guards.ringing(),
-    ]
-    for tree in stages if guards.stage is None else [_one_of(stages, guards.stage)]:
-        ports.program.set(tree)
-    ports.program.notes["guarded"] = True
+    guards = Guards(ports, guard_settings(controller, STAGES))
+    guards.add(guards.observed_load())
     if controller.model.output_limits is not None:
         ports.program.notes["limits"] = list(controller.model.output_limits)
 
@@ -58,13 +67,12 @@ def _one_of(trees: list[Any], index: Signal, first: int = 0) -> Any:
     return switch(index, first + half - 0.5, below, above)
 
 
-class _Guards:
+class Guards:
     """Each guard gives its stages: trees of rows, to run in order once a round."""
 
-    def __init__(self, ports: Ports, controller: "Controller") -> None:
-        self._ports, self._controller = ports, controller
+    def __init__(self, ports: LoopPorts, settings: GuardSettings) -> None:
+        self._ports, self._settings = ports, settings
         self._program = program = ports.program
-        self._settings = settings = guard_settings(controller, _STAGES)
         most, outputs = _LOAD_CLAMP * settings.full, span(ports.outputs)
         self._load = program.signal("load", -most, most)
         self._mean_load = program.signal("mean load", -most, most)
@@ -73,18 +81,33 @@ class _Guards:
         self._rise, self._fall = (program.signal(way, 0, outputs / 8) for way in ("rise", "fall"))
         most = _CREEP * settings.proof / settings.answer_time
         self._creep = program.signal("creep", 0, most)
+        self._reading = program.signal("reading", *ports.outputs)
         self.stage: Signal | None = None
         self._started = ports.started
-        self._take_drive()
+        if settings.stride > 1:
+            self._started = program.signal("guards started", 0, 1)
+            self.stage = program.signal("stage", 0, STAGES, initial=STAGES - 1)
 
-    def _take_drive(self) -> None:
-        """Each tick: the drive as the plant feels it, averaged over a round.
+    def add(self, estimating: list[Any]) -> None:
+        """`estimating` is from `observed_load` or `given_load`."""
+        stages = [*estimating, *self.stillness(), self.lost_control(), *self.ringing()]
+        for tree in stages if self.stage is None else [_one_of(stages, self.stage)]:
+            self._program.set(tree)
+        self._program.notes["guarded"] = True
 
-        A delay line starts full of zeros, so this is the change since the start.
+    def _count_stages(self, within: _Rows, anew: _Rows) -> None:
+        if stage := self.stage:
+            rows = {stage: stage + 1, **within}, {stage: 0.0, **anew}
+            self._program.set(switch(stage, STAGES - 1.5, *rows))
+
+    def _felt_drive(self, lag: int) -> tuple[Signal, Signal]:
+        """Each tick: the first drive as the plant feels it, and the change since, over a round.
+
+        A delay line starts full of zeros, which is why this is a change.
         """
         program, ports, settings = self._program, self._ports, self._settings
-        curve, whole = self._controller.inverse.curve, span(settings.drives)
-        self._first_drive = first = program.signal("first drive", *settings.drives)
+        curve, whole = settings.curve, span(settings.drives)
+        first = program.signal("first drive", *settings.drives)
         change = program.signal("drive change", -whole, whole)
 
         def with_drive(rows: Callable[[Expression], Any]) -> Any:
@@ -95,57 +118,67 @@ class _Guards:
             with_drive(lambda u: {change: u - first}),
         )
         program.set(switch(ports.started, 0.5, starting, later))
-        self._drive_change = program.delay("late drive change", change, settings.plant.lag)
-        if settings.stride > 1:
-            self._started = program.signal("guards started", 0, 1)
-            self.stage = stage = program.signal("stage", 0, _STAGES, initial=_STAGES - 1)
-            total, mean = (program.signal(name, -whole, whole) for name in ("sum", "mean drive"))
-            more = total + self._drive_change / _STAGES
-            rows = {stage: stage + 1, total: more}, {stage: 0.0, total: 0.0, mean: more}
-            program.set(switch(stage, _STAGES - 1.5, *rows))
-            self._drive_change = mean
+        late = program.delay("late drive change", change, lag)
+        if self.stage is None:
+            return first, late
+        total, mean = (program.signal(name, -whole, whole) for name in ("sum", "mean drive"))
+        more = total + late / STAGES
+        self._count_stages({total: more}, {total: 0.0, mean: more})
+        return first, mean
 
-    def load_estimate(self) -> list[Any]:
-        """A disturbance observer, and the reading's travel through a backlash as wide as noise."""
+    def observed_load(self) -> list[Any]:
+        """From a disturbance observer of the guards' own."""
         program, ports, settings = self._program, self._ports, self._settings
-        plant, poles, measured = settings.plant, settings.load_filter, ports.measured
+        assert settings.observer
+        plant, poles = settings.observer.plant, settings.observer.load_filter
+        first_drive, drive_change = self._felt_drive(plant.lag)
         whole, outputs = span(settings.drives), span(ports.outputs)
-        reading, trailing = (
-            program.signal(name, *ports.outputs) for name in ("reading", "trailing")
+        readings = chain(program, "filtered reading", poles, ports.outputs, outputs)
+        drives = Filter(program, "filtered drive", poles, drive_change)
+        gap = program.signal("filter gap", -outputs, outputs)
+        gain, highest = plant.numerator[0], pull(poles, readings, gap)
+        given = drives.output(np.multiply(plant.numerator, poles[0] / gain).tolist())
+        moving = dot(plant.denominator[1:], [*readings[1:], highest]) / gain
+        unheld = first_drive + given - moving
+        return self._with_travel(
+            {readings[0]: ports.measured},
+            {**drives.advance(), gap: self._reading - readings[0]},
+            settings.observer.hold.tree(
+                readings[0], lambda hold, _: {self._load: lean(unheld - hold, whole)}
+            ),
+            advanced(readings, highest),
         )
+
+    def given_load(self, load: Expression) -> list[Any]:
+        """From a law that estimates the load itself."""
+        self._count_stages({}, {})
+        return self._with_travel({}, {}, {self._load: load}, {})
+
+    def _with_travel(self, first: _Rows, before: _Rows, loading: Any, after: _Rows) -> list[Any]:
+        """The load's stages, and the reading's travel through a backlash as wide as noise."""
+        program, settings, reading = self._program, self._settings, self._reading
+        measured, trailing = self._ports.measured, program.signal("trailing", *self._ports.outputs)
         # The filter lags by no more than noise, so a reading that stops is seen to stop at once.
         lagging = program.signal("filter's lag", -settings.noise_peak, settings.noise_peak)
         smooth = reading - lagging
-        readings = chain(program, "filtered reading", poles, ports.outputs, outputs)
-        drives = Filter(program, "filtered drive", poles, self._drive_change)
-        gap = program.signal("filter gap", -outputs, outputs)
-
-        starting = dict.fromkeys([reading, trailing, readings[0]], measured)
+        starting = {reading: measured, trailing: measured, **first}
         sampling = {reading: measured, lagging: (measured - smooth) * (1 - settings.smoothing)}
         if settings.jump is not None:
             jump = program.signal("jump", -settings.jump, settings.jump, fault=faults.SENSOR)
             sampling[jump] = measured - reading
         band = settings.noise_band
         travel = {self._rise: smooth - trailing - band, self._fall: trailing - smooth - band}
-        gain, highest = plant.numerator[0], pull(poles, readings, gap)
-        given = drives.output(np.multiply(plant.numerator, poles[0] / gain).tolist())
-        moving = dot(plant.denominator[1:], [*readings[1:], highest]) / gain
-        unheld = self._first_drive + given - moving
-        moved_on = advanced(readings, highest) | {trailing: trailing + self._rise - self._fall}
-        moved_on[self._creep] = self._rise + self._fall
-        mean = self._mean_load + (self._load - self._mean_load) * settings.averaging
+        moved_on = {
+            **after,
+            trailing: trailing + self._rise - self._fall,
+            self._creep: self._rise + self._fall,
+            self._mean_load: self._mean_load + (self._load - self._mean_load) * settings.averaging,
+        }
         return [
             switch(self._started, 0.5, starting, sampling),
-            {**drives.advance(), **travel, gap: reading - readings[0]},
-            settings.hold.tree(
-                readings[0], lambda hold, _: {self._load: lean(unheld - hold, whole)}
-            ),
-            switch(
-                self._started,
-                0.5,
-                {self._mean_load: self._load},
-                {**moved_on, self._mean_load: mean},
-            ),
+            {**before, **travel},
+            loading,
+            switch(self._started, 0.5, {self._mean_load: self._load}, moved_on),
         ]
 
     def stillness(self) -> list[Any]:
@@ -189,7 +222,7 @@ class _Guards:
         tree: Any = switch(earned - mean, 0.0, {accepted: earned, **summed}, above)
         if not self._can_push(sign):
             # With the drive off a plant may lie on a stop, as an empty tank does.
-            data, way = self._controller.extent.data, sign * np.sign(settings.full_speed)
+            data, way = settings.data, sign * np.sign(settings.full_speed)
             edge = way * data[int(way > 0)] - 0.1 * span(data)
             tree = switch(self._ports.measured * way, edge, tree, {suspicion: 0.0, accepted: mean})
         return switch(self._started, 0.5, {accepted: load}, tree)
@@ -207,7 +240,7 @@ class _Guards:
         Progress the right way counts against the load, since a model may overrate the drive.
         """
         program, settings, drive = self._program, self._settings, self._ports.drive
-        full, curve = settings.full, self._controller.inverse.curve
+        full, curve = settings.full, settings.curve
         area = full * max(
             (1 - _LOAD_LIMIT) * settings.answer_time / 2,
             (_LOAD_CLAMP - _LOAD_LIMIT) * settings.knock_time,
@@ -226,14 +259,14 @@ class _Guards:
 
     def ringing(self) -> list[Any]:
         """Count the drive's large swings. Time and new commands take them off the count."""
-        program, ports, controller = self._program, self._ports, self._controller
-        limits = controller.specification.limits
+        program, ports, settings = self._program, self._ports, self._settings
+        limits = settings.limits
         swing = _SWING * span(limits)
         count = program.signal("swings", 0, 2 * _SWINGS)
         extreme = program.signal("extreme drive", *limits)
         rising = program.signal("drive rising", 0, 1)
         tripped = program.signal("ringing", 0, _SWINGS, fault=faults.RINGING)
-        rate = min(controller.feedback.bandwidth * self._settings.stride, 0.5)
+        rate = min(settings.bandwidth * settings.stride, 0.5)
         fading = {count: count - rate / _SLOWEST_SWING}
 
         def going(sign: int) -> Any:
@@ -243,9 +276,7 @@ class _Guards:
             return switch(ahead, 0.0, switch(ahead, -swing, turn, fading), onward)
 
         # In these units a change of one can swing the drive by about half of what counts.
-        command: Affine = ports.setpoint * (2 / controller.largest_step) + ports.dither * (
-            8 / swing
-        )
+        command: Affine = ports.setpoint * (2 / settings.largest_step) + ports.dither * (8 / swing)
         last = program.signal("last command", *command.bounds())
         same = {} if self.stage is None else {self._started: 1.0}
         changed, moved = {last: command, count: count - 3, **same}, command - last

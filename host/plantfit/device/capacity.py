@@ -123,9 +123,7 @@ class Capacity:
         if self.least_every() > 1:
             if 0 < plan["samples"] <= most:
                 return Logging(every, plan["samples"], burst=True)
-            if plan.get(
-                "excited", plan["channels"] != 5
-            ):  # A test signal is playing, and a fit needs all of it.
+            if plan["excited"]:  # A test signal is playing, and a fit needs all of it.
                 raise RigError(self._too_long(most))
             every = self.least_every()
         while slots * every * period < _LOG_SECONDS and 2 * slots <= most:

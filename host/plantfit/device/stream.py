@@ -31,6 +31,8 @@ class Stream:
         ports = description["ports"]
         logged = range(layout.MEASURED, layout.MEASURED + self._channels)
         self.columns = [name for name in _ORDER if name in ports and ports[name][0] in logged]
+        self._first_place = layout.LOGGED if "drives" in description else layout.MEASURED
+        self.columns = description["plan"].get("columns", self.columns)
         self.expect(description)
         self._first = first
         self.count = 0  # Samples taken so far, those lost included
@@ -41,7 +43,7 @@ class Stream:
     def expect(self, description: Mapping[str, Any]) -> None:
         """Learn the scales of a table that is about to be swapped in."""
         ports = description["ports"]
-        missing = [layout.MEASURED, float("nan"), 0.0, 0]
+        missing = [self._first_place, float("nan"), 0.0, 0]
         slots = [Slot(*ports.get(name, missing)) for name in self.columns]
         self._newest = description["plan"]["stamp"]
         self._slots[self._newest] = slots
@@ -91,7 +93,7 @@ class Stream:
         for stamp, slots in self._slots.items():
             own = stamps == stamp
             places, origins, scales, _ = zip(*slots, strict=True)
-            rows[own] = words[own][:, np.subtract(places, layout.MEASURED)] * scales + origins
+            rows[own] = words[own][:, np.subtract(places, self._first_place)] * scales + origins
         return first, rows
 
     def _progress(self, tag: int, payload: bytes) -> None:

@@ -91,7 +91,7 @@ def motor_with_current(
     return Plant(derivative, start, itemgetter(0, 1), 0.001, noise=(0, noise), rig="motor-current")
 
 
-def cart_and_pendulum(length: float = 0.3, bob: float = 0.1, lean: float = 0.1) -> Plant:
+def cart_and_pendulum(length: float = 0.3, bob: float = 0.1, lean: float = 0.15) -> Plant:
     """A belt's pulley of 20 mm radius, and a pendulum's angle from upright, both in radians.
 
     A volt pushes the 0.5 kg cart with 1 N. The `bob` (kg) is `length` metres up, and its angle is

@@ -27,8 +27,7 @@ class Wiring:
     def __init__(self, plant: Plant, rig: Rig, seed: int) -> None:
         self.rig = rig
         self._sensors, self._drives = rig.sensors, rig.drives
-        self._inputs = [0.0] * len(self._drives)
-        self.input = self._as_given(self._inputs)
+        self.input = self._as_given([0.0] * len(self._drives))
         self.motion = Motion(plant, self.input)
         self.broken: str | None = None
         self.error: PlantfitError | None = None
@@ -142,12 +141,13 @@ class Wiring:
         self._duty[pin] = duty
         if self.motion.time != time:
             self.output(time)
-        self._inputs = [self._driven(drive) for drive in self._drives]
-        self.input = self._as_given(self._inputs)
+        self.apply([self._driven(drive) for drive in self._drives])
+
+    def apply(self, values: list[float]) -> None:
+        """Give each drive its value, as of the last reading."""
+        self.input = self._as_given(values)
         factors = [{"dead": 0, "reversed": -1}.get(self._break(d) or "", 1) for d in self._drives]
-        self.motion.drive(
-            self._as_given([u * k for u, k in zip(self._inputs, factors, strict=True)])
-        )
+        self.motion.drive(self._as_given([u * k for u, k in zip(values, factors, strict=True)]))
 
     def _driven(self, drive: parts.AnyDrive) -> float:
         duties = self._duty

@@ -15,6 +15,7 @@ import numpy as np
 from plantfit.arrays import Floats, by_channel
 from plantfit.control.controller import Controller
 from plantfit.control.files import load_model_or_controller
+from plantfit.control.multivariable.controller import MultivariableController
 from plantfit.errors import DataError, FitError, PlantfitError
 from plantfit.identify.holdout import score_of
 from plantfit.identify.runs import horizon_for
@@ -97,6 +98,7 @@ def gather(things: Iterable[Thing | Sequence[Thing]], reader: Reader = read_logs
         for thing in chain(*listed)
         if not _is_log(thing)
     ]
+    given = [(n, t.model if isinstance(t, MultivariableController) else t) for n, t in given]
     known = [
         t.model if isinstance(t, Controller) else t
         for _, t in given

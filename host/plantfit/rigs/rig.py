@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from plantfit.errors import PlantfitError, RigError
+from plantfit.records.channels import Channel
 from plantfit.rigs import parts
 from plantfit.rigs.channels import Channels, regrouped
 from plantfit.rigs.parts import Limits, Number, Positive, Section, Time
@@ -97,6 +98,16 @@ class Rig(Section, frozen=True, kw_only=True):
     def has(self, kinds: tuple[type, ...]) -> bool:
         """Whether any sensor or drive is of these kinds."""
         return any(isinstance(part, kinds) for part in self.sensors + self.drives)
+
+    @property
+    def recorded(self) -> tuple[list[Channel], list[Channel]]:
+        """A record's inputs, which are the drives and then the disturbances, and its outputs."""
+        if self.channels is None:
+            drive, sensor = (Channel(part.name, part.unit) for part in (self.drive, self.sensor))
+            return [drive], [sensor]
+        every = [each.channel for each in self.channels.drives + self.channels.sensors]
+        inputs = [c for k, c in enumerate(every) if c.disturbance or k < len(self.drives)]
+        return inputs, [channel for channel in every if channel not in inputs]
 
     def loop(self, sensor: int, drive: int | None = None) -> "Rig":
         """The plain rig of one sensor and one drive: by default, the drive that moves it most."""

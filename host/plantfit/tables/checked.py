@@ -7,6 +7,7 @@ from typing import TypeAlias
 from plantfit.blocks.program import Program
 from plantfit.control.controller import Controller
 from plantfit.control.files import load_model_or_controller
+from plantfit.control.multivariable.controller import MultivariableController
 from plantfit.errors import TableError
 from plantfit.models.model import Model
 from plantfit.storage import PathLike
@@ -16,7 +17,7 @@ from plantfit.tables.model_tables import compile_model, labels
 from plantfit.tables.table import Table, load_table
 from plantfit_wire import layout
 
-Compilable: TypeAlias = Table | Controller | Model | Program | PathLike
+Compilable: TypeAlias = Table | Controller | MultivariableController | Model | Program | PathLike
 
 
 def compile_table(source: Compilable, chip: str | None = None) -> Table:
@@ -36,12 +37,14 @@ def compile_table(source: Compilable, chip: str | None = None) -> Table:
         return compile_model(source)
     if isinstance(source, Program):
         return _compile_program(source)
+    if isinstance(source, MultivariableController):  # Its design has tried this very table.
+        return compile_program(source.program(guarded=True), "controller", source.precise)
     return _compile_controller(source)
 
 
-def loaded(source: Compilable) -> Table | Controller | Model | Program:
+def loaded(source: Compilable) -> Table | Controller | MultivariableController | Model | Program:
     """The value that a file holds, whatever its name."""
-    if isinstance(source, Table | Controller | Model | Program):
+    if isinstance(source, Table | Controller | MultivariableController | Model | Program):
         return source
     with Path(source).open("rb") as file:
         is_table = file.read(len(layout.MAGIC)) == layout.MAGIC

@@ -1,5 +1,6 @@
 """From a program to a table."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from plantfit.blocks import cost
@@ -25,10 +26,13 @@ def compile_program(
     program: Program, kind: str = "controller", precise: bool = False, **description: Any
 ) -> Table:
     """`precise` doubles the terms, to give coefficients 32 bits in place of 16."""
-    assembler = Assembler([0] * layout.FIRST_FREE, lambda _: precise)
-    ports = dict(program.ports)
+    ports, places, reserved = dict(program.ports), PORT_PLACES, layout.FIRST_FREE
+    if "drives" in program.notes:
+        places = {name: layout.LOGGED + at for at, name in enumerate(_in_logged_order(ports))}
+        reserved = layout.LOGGED + len(places)
+    assembler = Assembler([0] * reserved, lambda _: precise)
     operations: list[Operation] = lowered(program.steps)
-    for name, place in PORT_PLACES.items():
+    for name, place in places.items():
         signal = ports.get(name)
         if signal is None:
             continue
@@ -49,3 +53,10 @@ def compile_program(
         **description,
     }
     return Table.assemble(assembler.words, ((), body, ()), described)
+
+
+def _in_logged_order(ports: Iterable[str]) -> list[str]:
+    """Of several channels. The stamp goes into the second word, so that must be a drive."""
+    names = [name for kind in PORT_PLACES for name in ports if name.startswith(f"{kind} ")]
+    first_drive = next(name for name in names if name.startswith("drive "))
+    return list(dict.fromkeys([names[0], first_drive, *names]))

@@ -1,6 +1,7 @@
 """Joins a table to a rig: the sensor's curve and the guards before it, the drive's scale after."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from plantfit.blocks import cost
@@ -14,6 +15,7 @@ from plantfit.rigs import parts
 from plantfit.rigs.guards import Guards
 from plantfit.rigs.rig import Rig
 from plantfit.tables.assembler import Assembler
+from plantfit.tables.channel_ports import columns, port, require_same_channels
 from plantfit.tables.compiler import compile_program
 from plantfit.tables.scaling import Slot
 from plantfit.tables.table import Table
@@ -29,6 +31,7 @@ class Plan:
 
     `dither` is added to a controller's drive, or is the drive where there is no controller. `timed`
     makes the board measure each tick's cost. `stamp` tells this table's samples from another's.
+    With several channels, `setpoints` go by their outputs' names and `signals` by their ports'.
     """
 
     samples: int = 0
@@ -38,6 +41,12 @@ class Plan:
     standalone: bool = False
     timed: bool = False
     stamp: int = 0
+    setpoints: Mapping[str, float] = field(default_factory=dict)
+    signals: Mapping[str, Excitation] = field(default_factory=dict)
+
+    @property
+    def excited(self) -> bool:
+        return bool(self.dither) or any(not name.startswith("setpoint") for name in self.signals)
 
 
 def board_period(period: float) -> float:
@@ -68,9 +77,13 @@ def link(table: Table, rig: Rig, plan: Plan) -> Table:
     assembler.words[layout.STAMP] = plan.stamp
     if plan.setpoint is not None:
         assembler.words[layout.SETPOINT] = table.ports["setpoint"].word(plan.setpoint)
+    for name, value in plan.setpoints.items():
+        slot = table.ports[f"setpoint {name}"]
+        assembler.words[slot.place] = slot.word(value)
+    limits = {loop.sensor.name: loop.allowed(period) for loop in rig.loops}
     description = {
         **table.description,
-        "limits": rig.allowed(period),
+        "limits": limits[rig.sensor.name] if rig.siso else limits,
         "plan": _board_plan(table, rig, plan, period),
         "linked_s": round(table.step_seconds + cost.seconds(front + back), 8),
     }
@@ -85,15 +98,23 @@ class _Around:
         # A controller must not go on with a reading that it cannot represent.
         beyond = {"measured": faults.LIMIT} if table.kind != "experiment" else {}
         self._ports = {
-            name: Signal(name, slot.origin, slot.high, fault=beyond.get(name, 0))
+            name: Signal(name, slot.origin, slot.high, fault=beyond.get(name.split(" ")[0], 0))
             for name, slot in table.ports.items()
         }
-        lowest = 0 if rig.motion == "level" else -(1 << rig.raw_bits - 1)
-        self._raw = Signal("raw", lowest, lowest + (1 << rig.raw_bits) - 1)
-        self._reading = Signal("reading", *rig.sensor_range(period), fault=faults.SENSOR)
+        self._loops = rig.loops
+        self._raws = [_raw(loop) for loop in self._loops]
+        self._readings = [
+            Signal("reading", *loop.sensor_range(period), fault=faults.SENSOR)
+            for loop in self._loops
+        ]
         # The level plus a half, which the tick's shift then rounds
-        top, safe = parts.TOP + rig.drive.zero_level, rig.drive.level(rig.drive.safe_value)
-        self._level = Signal("level", 0, top + 0.5, safe + 0.5)
+        self._levels = [
+            Signal("level", 0, parts.TOP + d.zero_level + 0.5, d.level(d.safe_value) + 0.5)
+            for d in rig.drives
+        ]
+
+    def _port(self, kind: str, name: str) -> Signal:
+        return self._ports[port(self._rig, kind, name)]
 
     def _taken(self) -> list[Operation]:
         operations = lowered(self._program.steps)
@@ -101,47 +122,63 @@ class _Around:
         return operations
 
     def taking_over(self) -> list[Operation]:
-        """For the first tick: the drive that was being applied until now."""
-        drive = self._rig.drive
-        self._program.set({self._ports["drive"]: drive.value(-0.5) + drive.per_level * self._level})
+        """For the first tick: the drives that were being applied until now."""
+        for drive, level in zip(self._rig.drives, self._levels, strict=True):
+            applied = drive.value(-0.5) + drive.per_level * level
+            self._program.set({self._port("drive", drive.name): applied})
         return self._taken()
 
     def sensing(self, plan: Plan) -> list[Operation]:
-        program, ports = self._program, self._ports
-        program.set(_sensor_rows(self._rig, self._raw, self._reading, program.period))
-        modelled = self._table.description.get("guarded", False)
-        # A heater must answer a test signal under any law that brings no guards of its own.
-        tested = self._table.kind != "controller" or (self._rig.is_heater and not modelled)
-        guards = Guards(program, self._rig, self._reading, ports["drive"])
-        guards.add(modelled, plan.dither if tested else None)
-        program.set({ports["measured"]: self._reading})
+        program, ports, about = self._program, self._ports, self._table.description
+        modelled = about.get("guarded", False)
+        for loop, raw, reading in zip(self._loops, self._raws, self._readings, strict=True):
+            program.set(_sensor_rows(loop, raw, reading, program.period))
+            guards = Guards(program, loop, reading, self._port("drive", loop.drive.name))
+            # A heater must answer a test signal under any law that brings no guards of its own.
+            tested = self._table.kind != "controller" or (loop.is_heater and not modelled)
+            signal = plan.dither or plan.signals.get(f"signal {loop.drive.name}")
+            driven = self._rig.siso or loop.sensor.name in about["outputs"]
+            guards.add(modelled, signal if tested else None, driven)
+            program.set({self._port("measured", loop.sensor.name): reading})
         if plan.profile:
             plan.profile.add_to(program, ports["setpoint"])
         if plan.dither:
             plan.dither.add_to(program, ports.get("dither", ports["drive"]))
+        for name, played in plan.signals.items():
+            played.add_to(program, ports[name])
         return self._taken()
 
     def driving(self) -> list[Operation]:
-        drive, applied = self._rig.drive, self._ports["drive"]
-        least, most = drive.limits
-        if applied.low < least - drive.per_level or applied.high > most + drive.per_level:
-            applied = self._program.let("limited drive", applied, drive.limits)
-        self._program.set({self._level: (applied - drive.range[0]) / drive.per_level + 0.5})
+        for drive, level in zip(self._rig.drives, self._levels, strict=True):
+            applied, (least, most) = self._port("drive", drive.name), drive.limits
+            if applied.low < least - drive.per_level or applied.high > most + drive.per_level:
+                applied = self._program.let("limited drive", applied, drive.limits)
+            self._program.set({level: (applied - drive.range[0]) / drive.per_level + 0.5})
         return self._taken()
 
     def assembler(self) -> Assembler:
         """One that knows where the table's ports and the rig's own signals lie."""
         header = self._table.words(0, 4 * self._table.description["signals"])
-        counts = self._rig.motion != "level"  # An encoder's scale must hold over millions of them.
-        assembler = Assembler(header, lambda target: counts and target is self._reading)
+        # An encoder's scale must hold over millions of counts.
+        pairs = zip(self._readings, self._loops, strict=True)
+        counted = {reading for reading, loop in pairs if loop.motion != "level"}
+        assembler = Assembler(header, counted.__contains__)
         for name, slot in self._table.ports.items():
             assembler.slots[self._ports[name]] = slot
-        assembler.slots.pin(self._raw, Slot.of(self._raw, layout.RAW))
-        step = 2.0**-layout.LEVEL_SHIFT
-        assembler.slots.pin(
-            self._level, Slot(layout.LEVEL, 0.0, step, int(self._level.high / step))
+        raws, levels = (
+            (layout.RAW, layout.LEVEL) if self._rig.siso else (layout.RAWS, layout.LEVELS)
         )
+        for place, raw in enumerate(self._raws, raws):
+            assembler.slots.pin(raw, Slot.of(raw, place))
+        step = 2.0**-layout.LEVEL_SHIFT
+        for place, level in enumerate(self._levels, levels):
+            assembler.slots.pin(level, Slot(place, 0.0, step, int(level.high / step)))
         return assembler
+
+
+def _raw(loop: Rig) -> Signal:
+    lowest = 0 if loop.motion == "level" else -(1 << loop.raw_bits - 1)
+    return Signal("raw", lowest, lowest + (1 << loop.raw_bits) - 1)
 
 
 def without_autostart(table: Table) -> Table:
@@ -162,6 +199,8 @@ def _sensor_rows(rig: Rig, raw: Signal, reading: Signal, period: float) -> Any:
 
 def _board_plan(table: Table, rig: Rig, plan: Plan, period: float) -> dict[str, Any]:
     last = layout.DITHER if plan.dither else layout.PREDICTION
+    logged = columns(table, rig, plan.excited)
+    several = {"channels": len(logged), "columns": logged, "setpoints": dict(plan.setpoints)}
     return {
         "rig": rig.checksum,
         "period_us": round(period * 1e6),
@@ -172,53 +211,66 @@ def _board_plan(table: Table, rig: Rig, plan: Plan, period: float) -> dict[str, 
         "stamp": plan.stamp,
         "setpoint": plan.setpoint,
         "service_often": period < 0.001 or rig.has(parts.SERVICED),
+        "excited": plan.excited,
+        **({} if rig.siso else several),
     }
 
 
 def _check(table: Table, rig: Rig, plan: Plan, period: float) -> None:
-    ports = table.ports
-    if not rig.siso:
-        raise RigError(
-            "This job is for one plain loop, but the rig has several channels or `keep`."
-        )
+    require_same_channels(table, rig)
     if abs(period / table.period - 1) > 0.01:
         raise RigError("The board counts whole microseconds. Record and fit at such a period.")
     if not 0 <= plan.samples <= messages.COUNT_MASK:
         raise RigError(f"A run of a set length has at most {messages.COUNT_MASK:,} samples.")
     if table.kind == "controller":
-        for side, part in (("output", rig.sensor), ("input", rig.drive)):
-            unit = table.description.get(side, ["", ""])[1]
-            if unit and part.unit and unit.lower() != part.unit.lower():
-                raise RigError(
-                    f"The controller has its {side} in {unit}, but the rig has {part.unit}. "
-                    "Use the rig that the data was recorded on."
-                )
-    low, high = rig.drive.limits
-    slack = 1e-4 * (high - low)
-    if table.kind == "controller" and not (
-        low - slack <= ports["drive"].origin and ports["drive"].high <= high + slack
-    ):
-        raise RigError(
-            f"The controller drives from {ports['drive'].origin:.4g} to {ports['drive'].high:.4g}, "
-            f"but the rig allows {low:g} to {high:g}. Design it with --limits {low:g} {high:g}."
-        )
-    if plan.dither and table.kind != "controller":
-        _require_within("The signal", plan.dither.span, (low, high), "the rig's drive limits")
+        _check_controller(table, rig)
+    elif plan.dither:
+        _require_within("The signal", plan.dither.span, rig.drive.limits, "the rig's drive limits")
     if plan.profile or plan.setpoint is not None:
         wanted = plan.profile.span if plan.profile else (plan.setpoint or 0.0,) * 2
         check_setpoints(table, rig, wanted)
-    least, most = rig.allowed(period)
-    if max(least, ports["measured"].origin) >= min(most, ports["measured"].high):
-        raise RigError("The table expects readings that the rig's limits exclude. Check the units.")
+    for loop in rig.loops:
+        name, (least, most) = loop.sensor.name, loop.allowed(period)
+        if played := plan.signals.get(f"setpoint {name}"):
+            check_setpoints(table, rig, played.span, name)
+        if name in plan.setpoints:
+            check_setpoints(table, rig, (plan.setpoints[name],) * 2, name)
+        measured = table.ports[port(rig, "measured", name)]
+        if max(least, measured.origin) >= min(most, measured.high):
+            raise RigError(
+                "The table expects readings that the rig's limits exclude. Check the units."
+            )
 
 
-def check_setpoints(table: Table, rig: Rig, span: tuple[float, float]) -> None:
-    slot = table.ports.get("setpoint")
+def _check_controller(table: Table, rig: Rig) -> None:
+    about = table.description
+    for side, part in [("output", s) for s in rig.sensors] + [("input", d) for d in rig.drives]:
+        unit = about.get(side, ["", ""])[1] if rig.siso else about["units"][part.name]
+        if unit and part.unit and unit.lower() != part.unit.lower():
+            raise RigError(
+                f"The controller has its {side} in {unit}, but the rig has {part.unit}. "
+                "Use the rig that the data was recorded on."
+            )
+    for drive in rig.drives:
+        slot, (low, high) = table.ports[port(rig, "drive", drive.name)], drive.limits
+        slack = 1e-4 * (high - low)
+        if not (low - slack <= slot.origin and slot.high <= high + slack):
+            raise RigError(
+                f"The controller drives from {slot.origin:.4g} to {slot.high:.4g}, but the rig "
+                f"allows {low:g} to {high:g}. Design it with --limits {low:g} {high:g}."
+            )
+
+
+def check_setpoints(table: Table, rig: Rig, span: tuple[float, float], name: str = "") -> None:
+    """`name` is the output's, in a rig of several channels."""
+    slot = table.ports.get(port(rig, "setpoint", name))
     if slot is None:
         raise RigError(f"A {table.kind} table takes no setpoint. Make a controller with `design`.")
-    _require_within("The setpoint", span, rig.allowed(table.period), "the rig's limits")
+    loop = next(loop for loop in rig.loops if rig.siso or loop.sensor.name == name)
+    what = "The setpoint" + f" of {name}" * bool(name)
+    _require_within(what, span, loop.allowed(table.period), "the rig's limits")
     reach = "the controller's reach; design it again with --setpoints, or with wider --limits"
-    _require_within("The setpoint", span, (slot.origin, slot.high), reach)
+    _require_within(what, span, (slot.origin, slot.high), reach)
 
 
 def _require_within(

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from plantfit.rigs import parts
 from plantfit.rigs.rig import Rig
 from plantfit.tables.linking import Plan, board_period, link, open_loop
 from plantfit.units import amount, seconds, time_text
+from plantfit.workflow.channels.checking import check_channels
 from plantfit.workflow.connecting import RigLike, Where, opened
 from plantfit.workflow.session import FaultError, Session, Watch
 
@@ -64,10 +66,12 @@ class Checkup:
         return "\n".join(lines + ["The rig is ready."] * self.ok)
 
 
-def check(board: Where = None, *, rig: RigLike = None, watch: Watch | None = None) -> Checkup:
+def check(board: Where = None, *, rig: RigLike = None, watch: Watch | None = None) -> Checkup | Any:
     """Listen to the sensor at rest, then nudge the drive until the sensor answers, and let go."""
     with opened(board, rig) as reached:
         wired = reached.rig()
+        if not wired.siso:
+            return check_channels(reached, watch)
         period = board_period(seconds(wired.period))
         try:
             return _check(reached, wired, period, watch)

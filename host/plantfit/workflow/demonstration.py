@@ -17,6 +17,7 @@ from plantfit.records.record import Record
 from plantfit.report.drawing import save_figure
 from plantfit.report.figures import demo_figure
 from plantfit.storage import PathLike, unused
+from plantfit.workflow.channels.tuning import tune_channels
 from plantfit.workflow.connecting import connect
 from plantfit.workflow.pipeline import SHOWN_STEP, Files, Progress, identify_and_design, trial_steps
 from plantfit.workflow.running import run
@@ -45,13 +46,16 @@ def demo(
     plant: str = "arm",
     out: PathLike | None = None,
     progress: Callable[[str], None] = lambda _: None,
-) -> Demo:
+) -> Demo | Any:
     """Record, fit, design, upload and run on `plant`, leaving every file in the folder `out`.
 
-    That is by default a new folder, plantfit-demo.
+    That is by default a new folder, plantfit-demo. A plant of several channels is tuned, and
+    gives what `tune` does.
     """
     port = emulate(plant)
     with connect(port) as board:
+        if not board.rig().siso:
+            return tune_channels(board, out or unused("plantfit-demo"), False, progress, None, {})
         files = Files(Path(out or unused("plantfit-demo")))
         is_arm = plant.lower().startswith("arm")
         if is_arm or not (outputs := board.rig().experiment.range):

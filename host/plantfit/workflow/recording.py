@@ -1,8 +1,8 @@
 """Exciting a plant and logging it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import TypeAlias
+from dataclasses import asdict, replace
+from typing import Any, TypeAlias
 
 from msgspec import structs
 
@@ -15,6 +15,7 @@ from plantfit.storage import PathLike, require_writable
 from plantfit.tables.checked import Compilable, compile_table
 from plantfit.tables.linking import Plan, board_period, open_loop
 from plantfit.units import hertz, seconds
+from plantfit.workflow.channels.recording import record_open, record_under
 from plantfit.workflow.connecting import RigLike, Where, opened
 from plantfit.workflow.session import MOST_KEPT, Session, Watch
 
@@ -37,7 +38,7 @@ def record(
     band: Sequence[str | float] | None = None,
     values: Sequence[float] | None = None,
     under: Compilable | None = None,
-    setpoint: float | None = None,
+    setpoint: Any = None,
     range: tuple[float, float] | None = None,
     pid: tuple[float, float, float] | None = None,
     rig: RigLike = None,
@@ -52,6 +53,7 @@ def record(
     With `range`, in the sensor's unit, plantfit chooses the signals and walks the plant through it
     under feedback: `pid` (kp, ki, kd), about `centre`, or else its own. So it does by default on a
     rig that has a range.
+    Several drives each get a signal of their own, and `setpoint` is then a mapping by name.
     `out` is written as samples arrive. A fault raises FaultError, which holds the record so far.
     """
     require_writable(out, reading=[under, rig or DEFAULT_FILE])
@@ -59,7 +61,10 @@ def record(
         wired = reached.rig()
         usual = wired.experiment
         own = signal, period, duration, samples, amplitude, hold, band, values, under, setpoint
-        if range or pid or (usual.range and centre is None and all(each is None for each in own)):
+        if (range or pid) and not wired.siso:
+            raise RigError("With several channels, give each sensor its range and pid in the rig.")
+        walks = wired.siso and usual.range and centre is None
+        if range or pid or (walks and all(each is None for each in own)):
             if any(each is not None for each in own) or not (range or usual.range):
                 raise RigError(
                     "A walk under feedback needs a --range, and takes no signal of yours."
@@ -67,20 +72,18 @@ def record(
             given = {"range": range, "pid": pid, "centre": centre}
             walk = structs.replace(usual, **{k: v for k, v in given.items() if v is not None})
             return _walked(reached, walk, out, watch)
-        if under is None:
-            table = open_loop(wired, board_period(seconds(period or wired.period)))
-        else:
-            table = compile_table(under)
-            if "dither" not in table.ports or period is not None:
-                raise RigError("To record under control, give a controller, and no period.")
-        if table.kind != "controller":
-            centre, amplitude = levels(wired, centre, amplitude)
+        table = None if under is None else compile_table(under)
+        if table and (table.kind not in ("controller", "tracking") or period is not None):
+            raise RigError("To record under control, give a controller, and no period.")
+        loops = [wired.loop(0, drive) for drive, _ in enumerate(wired.drives)]
+        if not (table and table.kind == "controller"):
+            sizes = [levels(loop, centre, amplitude) for loop in loops]
         elif setpoint is None:
             raise RigError("To record under control, give the --setpoint to hold.")
         else:
-            centre = centre or 0.0
-            amplitude = levels(wired, None, None)[1] / 2 if amplitude is None else amplitude
-        step = table.period
+            usuals = [levels(loop, None, None)[1] / 2 for loop in loops]
+            sizes = [(centre or 0.0, size if amplitude is None else amplitude) for size in usuals]
+        step = table.period if table else board_period(seconds(period or wired.period))
         hold = hold or (step if values is not None else usual.hold or _HOLD * step)
         ticks = max(1, round(seconds(hold) / step))
         if samples is None and duration is None and values is not None:
@@ -94,14 +97,21 @@ def record(
             )
         excitation = Excitation(
             "sequence" if values is not None else signal or usual.signal,
-            centre,
-            amplitude,
+            *sizes[0],
             samples,
             ticks,
             seed,
             (hertz(band[0]), hertz(band[-1])) if band else None,
             () if values is None else [float(value) for value in values],
         )
+        if not wired.siso:
+            signals = [replace(excitation, centre=middle, amplitude=size) for middle, size in sizes]
+            if table:
+                return record_under(reached, table, signals, setpoint, out, watch)
+            return record_open(reached, step, signals, out, watch)
+        table = table or open_loop(wired, step)
+        if under is not None and "dither" not in table.ports:
+            raise RigError("To record under control, give a controller, and no period.")
         described = {key: value for key, value in asdict(excitation).items() if key != "values"}
         plan = Plan(samples, setpoint, dither=excitation)
         return Session(reached, table, plan, {"excitation": described}).complete(out, watch)

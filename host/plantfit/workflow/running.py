@@ -1,8 +1,8 @@
 """Running a controller, a model beside its plant, or a model as the plant."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from plantfit.blocks.excitations import Excitation
 from plantfit.control.controller import Controller
@@ -18,11 +18,13 @@ from plantfit.tables.linking import Plan
 from plantfit.tables.model_tables import require_one_loop
 from plantfit.tables.table import Table
 from plantfit.units import seconds
+from plantfit.workflow.channels.plans import control_plan
 from plantfit.workflow.connecting import RigLike, Where, opened
 from plantfit.workflow.recording import Time, record
 from plantfit.workflow.session import Session, Watch, start
 from plantfit.workflow.transfers import download
 
+Setpoints: TypeAlias = float | Sequence[float] | Mapping[str, float | Sequence[float]] | None
 SETTLING_TIMES_A_STEP = 3
 
 
@@ -30,7 +32,7 @@ def run(
     board: Where = None,
     controller: Compilable | None = None,
     *,
-    setpoint: float | Sequence[float] | None = None,
+    setpoint: Setpoints = None,
     every: Time = None,
     duration: Time = None,
     rig: RigLike = None,
@@ -40,14 +42,15 @@ def run(
     """Close the loop on the board with `controller`, or with the table that it has stored.
 
     Several setpoints, as steps or a profile, follow one another `every` so often. One setpoint with
-    no `duration` is held until Ctrl-C, or until `watch` stops it.
+    no `duration` is held until Ctrl-C, or until `watch` stops it. Several outputs take theirs by
+    name: {"T1": [40, 60], "T2": 45}.
     """
     require_writable(out, reading=[controller, rig or DEFAULT_FILE])
     with opened(board, rig) as reached:
         source = _controller(reached, controller)
         table = compile_table(source)
         plan = _plan(table, setpoint, every, duration)
-        design = source.summary() if isinstance(source, Controller) else None
+        design = source.summary() if hasattr(source, "summary") else None
         info: dict[str, Any] = {"design": design, "asked": table.description.get("design")}
         return Session(reached, table, plan, info).complete(out, watch)
 
@@ -56,7 +59,7 @@ def launch(
     board: Where = None,
     controller: Compilable | None = None,
     *,
-    setpoint: float | Sequence[float] | None = None,
+    setpoint: Setpoints = None,
     every: Time = None,
     duration: Time = None,
     as_plant: bool = False,
@@ -100,10 +103,12 @@ def _samples(table: Table, duration: Time) -> int:
     return max(1, round(seconds(duration) / table.period)) if duration else 0
 
 
-def _plan(
-    table: Table, setpoint: float | Sequence[float] | None, every: Time, duration: Time
-) -> Plan:
+def _plan(table: Table, setpoint: Setpoints, every: Time, duration: Time) -> Plan:
     samples = _samples(table, duration)
+    if "drives" in table.description:
+        return control_plan(table, setpoint, _samples(table, every) or None, samples)
+    if isinstance(setpoint, Mapping):
+        raise RigError("This controller has one loop, so its setpoint takes no name.")
     if setpoint is None:
         setpoint = table.description.get("plan", {}).get("setpoint")
     if setpoint is None:

@@ -15,10 +15,12 @@ from plantfit.device.board import EXPLANATIONS, Board
 from plantfit.device.preparing import send
 from plantfit.device.stream import Stream
 from plantfit.errors import BoardError, RigError
-from plantfit.records.record import Channel, Record
+from plantfit.records.channels import squeezed
+from plantfit.records.record import Record
 from plantfit.records.recording import RecordWriter
 from plantfit.rigs.rig import Rig
 from plantfit.storage import PathLike, require_writable
+from plantfit.tables.channel_ports import columns, named_setpoints
 from plantfit.tables.checked import Compilable, compile_table
 from plantfit.tables.linking import Plan, check_setpoints, link
 from plantfit.tables.table import Table
@@ -57,14 +59,13 @@ class Session:
     def __init__(self, board: Board, table: Table, plan: Plan, info: Mapping[str, Any]) -> None:
         self._board, self._table, self._plan = board, table, plan
         self._rig = rig = board.rig()
-        self.input, self.output = _channels(rig)
+        self.input, self.output = map(squeezed, rig.recorded)
         self.period, self.total = table.period, plan.samples
         self._chunks: deque[tuple[int, Floats]] = deque()
         self._setpoint = plan.setpoint
         self._info = {**record_info(rig, table.kind, table.period), **info}
         self._info["board"] = board.identity["machine"]
-        logged = ["setpoint", "reference", "prediction"] + ["dither"] * bool(plan.dither)
-        self.columns = ["drive", "measured", *(name for name in logged if name in table.ports)]
+        self.columns = columns(table, rig, plan.excited)
         self._given_up = False
         self._stream: Stream
         self._started: Table
@@ -112,18 +113,32 @@ class Session:
             count += len(rows)
         return np.concatenate(taken[::-1])[-samples:]
 
-    def set(self, setpoint: float) -> None:
+    def set(self, setpoint: float | Mapping[str, float]) -> None:
+        """With several outputs, give those that are to change by name."""
+        if not self._rig.siso:
+            return self._set_by_name(named_setpoints(self._table, setpoint))
+        if isinstance(setpoint, Mapping):
+            raise RigError("This rig has one loop, so its setpoint takes no name.")
         check_setpoints(self._table, self._rig, (setpoint, setpoint))
         word = self._table.ports["setpoint"].word(setpoint)
         self._board.link.request(messages.SET, struct.pack(messages.WORD, word))
         self._setpoint = setpoint
+
+    def _set_by_name(self, setpoints: Mapping[str, float]) -> None:
+        payload = b""
+        for name, value in setpoints.items():
+            check_setpoints(self._table, self._rig, (value, value), name)
+            slot = self._table.ports[f"setpoint {name}"]
+            payload += struct.pack(messages.PLACED_WORD, slot.place, slot.word(value))
+        self._board.link.request(messages.SET, payload)
+        self._plan = replace(self._plan, setpoints={**self._plan.setpoints, **setpoints})
 
     def swap(self, controller: Compilable, plan: Plan | None = None) -> None:
         """Put another controller in charge between two ticks, without a bump.
 
         With `plan`, its setpoint and its test signal take over too.
         """
-        if self._plan.profile:
+        if self._plan.profile or any(name.startswith("setpoint") for name in self._plan.signals):
             raise RigError("A run that plays steps or a profile cannot swap its controller.")
         table = compile_table(controller)
         self._setpoint = plan.setpoint if plan else self._setpoint
@@ -159,7 +174,7 @@ class Session:
             writer = None
             stack.callback(self._give_up)
             if out is not None:
-                channels = self.period, self.input, self.output, self.columns[2:]
+                channels = self.period, self.input, self.output, _extras(self.columns, self._rig)
                 writer = stack.enter_context(RecordWriter(out, *channels, self._info))
                 stack.callback(lambda: writer.note(self._outcome()))
             stack.callback(self._give_up)  # Before the file is closed, which may take time
@@ -201,21 +216,31 @@ class Session:
         return gathered(chunks, self.columns, self.period, self._rig, info)
 
 
-def _channels(rig: Rig) -> tuple[Channel, Channel]:
-    return Channel(rig.drive.name, rig.drive.unit), Channel(rig.sensor.name, rig.sensor.unit)
+def _extras(logged: list[str], rig: Rig) -> list[str]:
+    """What a record calls its further columns. Those of a lone output go without its name."""
+    inputs, outputs = rig.recorded
+    names = logged[len(inputs) + len(outputs) :]
+    lone = len(outputs) == 1
+    return [n.split(" ")[0] if lone and n.endswith(f" {outputs[0].name}") else n for n in names]
 
 
 def record_info(rig: Rig, kind: str, period: float) -> dict[str, Any]:
-    """What the rig knows that helps a fit."""
+    """What the rig knows that helps a fit. Several channels have a list of each."""
+    loops, (inputs, outputs) = {loop.sensor.name: loop for loop in rig.loops}, rig.recorded
+    sensed = [loops[channel.name] for channel in outputs]
+    felt = [loops[channel.name].allowed(period) for channel in inputs if channel.disturbance]
+    listed: dict[str, list[Any]] = {
+        "input_limits": [list(ends) for ends in [drive.limits for drive in rig.drives] + felt],
+        "sensor_limits": [list(loop.sensor_range(period)) for loop in sensed],
+        "output_limits": [list(loop.allowed(period)) for loop in sensed],
+        "resolution": [loop.resolution(period) for loop in sensed],
+        "motion": [loop.motion for loop in sensed],
+    }
     return {
         "kind": kind,
         "closed_loop": kind == "controller",
-        "input_limits": list(rig.drive.limits),
-        "sensor_limits": list(rig.sensor_range(period)),
-        "output_limits": list(rig.allowed(period)),
-        "resolution": rig.resolution(period),
-        "motion": rig.motion,
-        "rest_input": rig.drive.safe_value,
+        **{key: values if len(values) > 1 else values[0] for key, values in listed.items()},
+        **({"rest_input": rig.drive.safe_value} if len(inputs) == 1 else {}),
     }
 
 
@@ -240,5 +265,7 @@ def gathered(
     values = np.full((end - start, len(columns)), np.nan)
     for first, rows in chunks:
         values[first - start : first - start + len(rows)] = rows
-    u, y, *others = values.T
-    return Record(u, y, period, *_channels(rig), dict(zip(columns[2:], others, strict=True)), info)
+    inputs, outputs = rig.recorded
+    u, y, others = np.split(values, [len(inputs), len(inputs) + len(outputs)], axis=1)
+    extras = dict(zip(_extras(columns, rig), others.T, strict=True))
+    return Record(u, y, period, squeezed(inputs), squeezed(outputs), extras, info)

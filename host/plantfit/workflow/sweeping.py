@@ -15,6 +15,7 @@ from plantfit.identify.spectra import sine_response
 from plantfit.models.building import from_continuous
 from plantfit.models.model import Model
 from plantfit.records.record import Record
+from plantfit.rigs.rig import Rig
 from plantfit.units import hertz, seconds
 from plantfit.workflow.connecting import RigLike, Where, opened
 from plantfit.workflow.recording import Time, record
@@ -52,6 +53,7 @@ def sweep(
         raise RigError(f"A sweep of order {order} needs an order of 1 or more, and more samples.")
     points, times = [], [seconds(period) for period in periods]
     with opened(board, rig) as reached:
+        _require_one_loop(reached.rig())
         for amplitude in amplitudes:
             for period in times:
                 settings: dict[str, Any] = {"centre": centre, "amplitude": amplitude, "seed": seed}
@@ -87,6 +89,7 @@ def stepped_sine(
     """
     found = []
     with opened(board, rig) as reached:
+        _require_one_loop(reached.rig())
         wired = reached.rig()
         wait = seconds(settle or 20 * seconds(wired.experiment.hold or 10 * seconds(wired.period)))
         for frequency in [hertz(each) for each in frequencies]:
@@ -125,3 +128,8 @@ def analytic_curves(
         return exact.a, exact.b
 
     return coefficients
+
+
+def _require_one_loop(rig: Rig) -> None:
+    if not rig.siso:
+        raise RigError("A sweep is for one plain loop, but the rig has several channels or `keep`.")

@@ -2,6 +2,7 @@
 
 import json
 import struct
+from typing import Any
 
 from plantfit.device.preparing import send
 from plantfit.device.stream import Stream
@@ -11,6 +12,7 @@ from plantfit.tables.checked import Compilable, compile_table
 from plantfit.tables.linking import Plan, link
 from plantfit.tables.model_tables import require_one_loop
 from plantfit.tables.table import Table
+from plantfit.workflow.channels.plans import held
 from plantfit.workflow.connecting import RigLike, Where, opened
 from plantfit.workflow.session import gathered, logging_info, record_info
 from plantfit_wire import messages
@@ -21,12 +23,13 @@ def upload(
     source: Compilable,
     *,
     standalone: bool = False,
-    setpoint: float | None = None,
+    setpoint: Any = None,
     rig: RigLike = None,
 ) -> Table:
     """Store a controller or a model in the board's flash, and return the table as stored.
 
-    With `standalone` it starts at every power-up, holding `setpoint`, and needs no host.
+    With `standalone` it starts at every power-up, holding `setpoint`, and needs no host. Several
+    outputs take their setpoints as a mapping by name.
     """
     table = compile_table(source)
     require_one_loop(table)
@@ -34,6 +37,8 @@ def upload(
         raise RigError("A standalone controller needs a setpoint to hold: give --setpoint.")
     with opened(board, rig) as reached:
         plan = Plan(setpoint=setpoint, standalone=standalone)
+        if "drives" in table.description and setpoint is not None:
+            plan = Plan(setpoints=held(table, setpoint), standalone=standalone)
         return send(reached, messages.STORE, link(table, reached.rig(), plan))
 
 

@@ -57,7 +57,9 @@ def test_report(model):
     assert [len(axes.lines) for axes in figure.axes] == [3] * 4
 
 
-@pytest.mark.parametrize("command", ["design", "upload", "run --track", "run --as-plant"])
+@pytest.mark.parametrize("command", ["upload", "run --track", "run --as-plant"])
 def test_a_single_loop_is_asked_for(model, command):
-    port = " --port emulator:heater" * (command != "design")
-    assert "3 inputs and 2 outputs, but" in run(f"{command} model.json{port}")["error"]
+    assert (
+        "3 inputs and 2 outputs, but"
+        in run(f"{command} model.json --port emulator:heater")["error"]
+    )

@@ -13,11 +13,15 @@ def demo(plant: str, out: Path | None) -> Outcome:
     """Record, fit, design, upload and run, on an emulated board.
 
     PLANT is arm (the default), motor, heater, rc, msd, tanks, beam, maglev, belt,
-    mystery-N or FILE.py:FUNCTION.
+    mystery-N or FILE.py:FUNCTION. With several channels: two-heaters, hot-end, four-tanks,
+    four-tanks-crossed, motor-current or pendulum.
     """
     import plantfit
 
     result = plantfit.demo(plant, out, say)
+    if isinstance(result.controller, plantfit.MultivariableController):
+        data = {"plant": plant, **result.summary()}
+        return Outcome(data, f"\n{result}", failed=not data["verified"])
     model, unit = result.controller.model, result.run.output.unit
     data = {
         "plant": plant,

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from plantfit.cli.boards import Listed
 from plantfit.cli.common import FILE, TIME, Outcome, command
 from plantfit.errors import PlantfitError
 from plantfit.storage import require_writable, unused, unused_together
@@ -34,6 +35,15 @@ def _coefficients(_: click.Context, __: click.Parameter, text: str | None) -> An
 @click.option("--limits", type=(float, float), metavar="LOW HIGH", help="Bounds on the drive.")
 @click.option("--rate-limit", type=float, help="The most that the drive may change in a second.")
 @click.option("--setpoints", type=(float, float), metavar="LOW HIGH", help="Setpoints to accept.")
+@click.option(
+    "--keep",
+    type=(str, float, float),
+    multiple=True,
+    metavar="NAME LOW HIGH",
+    callback=lambda _, __, given: {name: (low, high) for name, low, high in given},
+    help="Hold this sensor within bounds. Default: the rig's `keep`.",
+)
+@click.option("--states", type=Listed(click.STRING), help="Outputs that take no setpoint.")
 @click.option("--feedback", type=float, metavar="RAD/S", help="Fix the feedback's bandwidth.")
 @click.option("--adapt", is_flag=True, help="Learn a changed load or supply while running.")
 @click.option("--trip", type=float, help="Stop when the output is this far from the model's.")
@@ -90,5 +100,8 @@ def _is_compiled_from(table_file: Path, controller_file: Path) -> bool:
     except (PlantfitError, OSError):
         return False
     settling = table.description.get("design", {}).get("settling")
+    if "drives" in table.description:
+        own = plantfit.compile_table(old).description.get("design")
+        return "plan" not in table.description and table.description.get("design") == own
     is_linked = "plan" in table.description
     return not is_linked and (table.period, settling) == (old.period, old.specification.settling)

@@ -58,5 +58,7 @@ def _pid(file: Path, options: dict[str, Any]) -> Outcome:
     source = load_model_or_controller(file)
     if isinstance(source, plantfit.Controller):
         source, options = source.model, {"limits": source.specification.limits, **options}
+    elif isinstance(source, plantfit.MultivariableController):
+        source = source.model
     pid = plantfit.design_pid(source, **options)
     return Outcome(pid.summary(), str(pid))

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from plantfit.cli.boards import Listed, connected, port_option, rig_option, to_the_end
+from plantfit.cli.boards import Listed, Setpoints, connected, port_option, rig_option, to_the_end
 from plantfit.cli.common import FILE, FREQUENCY, TIME, Outcome, command, say
 from plantfit.storage import unused
 
@@ -25,7 +25,7 @@ _SHAPES = ["prbs", "multilevel", "step", "staircase", "chirp", "multisine", "sin
 @click.option("--seed", type=int, default=1, help="Gives another random signal.")
 @click.option("--auto", is_flag=True, help="Probe the plant, and choose period, hold and length.")
 @click.option("--under", type=FILE, help="Record under this controller; the signal is its dither.")
-@click.option("--setpoint", type=float, help="What that controller holds.")
+@click.option("--setpoint", type=Setpoints(), help="What that controller holds.")
 @click.option(
     "--range", type=Listed(click.FLOAT, 2), help="Walk the output from LOW,HIGH under feedback."
 )

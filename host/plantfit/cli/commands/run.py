@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from plantfit.cli.boards import Listed, connected, port_option, rig_option, to_the_end
+from plantfit.cli.boards import Setpoints, connected, port_option, rig_option, to_the_end
 from plantfit.cli.common import FILE, TIME, Outcome, command
 from plantfit.errors import PlantfitError
 from plantfit.storage import unused
@@ -14,8 +14,12 @@ from plantfit.storage import unused
 @click.argument("file", type=FILE, required=False)
 @port_option
 @rig_option
-@click.option("--setpoint", type=float, help="Where the plant should go.")
-@click.option("--steps", type=Listed(click.FLOAT), help="Setpoints to visit in turn.")
+@click.option(
+    "--setpoint", type=Setpoints(), help="Where the plant should go: 2.5, or T1=40,T2=45."
+)
+@click.option(
+    "--steps", type=Setpoints(several=True), help="Setpoints in turn: 1,2 or T1=40,60,T2=45."
+)
 @click.option("--profile", type=FILE, help="Play the setpoints in this file, one a row.")
 @click.option("--every", type=TIME, help="How long each step or row lasts.")
 @click.option("--duration", type=TIME, help="How long to run. Default: until Ctrl-C.")

@@ -31,15 +31,19 @@ def tune(
     import plantfit
 
     with connected(port, rig) as board:
-        drive = board.rig().drive
+        drives = ", and ".join(
+            f"{drive.name} between {drive.limits[0]:g} and {drive.limits[1]:g} {drive.unit}"
+            for drive in board.rig().drives
+        )
         question = (
-            f"This drives the plant on {board.link.port.name} with {drive.name} between "
-            f"{drive.limits[0]:g} and {drive.limits[1]:g} {drive.unit}. Is that safe now?"
+            f"This drives the plant on {board.link.port.name} with {drives}. Is that safe now?"
         )
         if not (yes or agreed(question)):
             raise PlantfitError("Nothing was moved. Answer y, or give --yes, to go ahead.")
         with watching() as watch:
             result = plantfit.tune(board, out, progress=say, watch=watch, **options)
+    if isinstance(result.controller, plantfit.MultivariableController):
+        return Outcome(result.summary(), str(result), failed=not result.verified)
     model = result.controller.model
     data = {
         "verified": result.verified,

@@ -1,8 +1,9 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
-from plantfit.cli.boards import connected, port_option, rig_option
+from plantfit.cli.boards import Setpoints, connected, port_option, rig_option
 from plantfit.cli.common import FILE, Outcome, command
 
 
@@ -11,9 +12,9 @@ from plantfit.cli.common import FILE, Outcome, command
 @port_option
 @rig_option
 @click.option("--standalone", is_flag=True, help="Start it at every power-up, with no host.")
-@click.option("--setpoint", type=float, help="What it holds, unless `run` is given another.")
+@click.option("--setpoint", type=Setpoints(), help="What it holds, unless `run` is given another.")
 def upload(
-    file: Path, port: str | None, rig: Path | None, standalone: bool, setpoint: float | None
+    file: Path, port: str | None, rig: Path | None, standalone: bool, setpoint: Any
 ) -> Outcome:
     """Store a table, a controller or a model in the board's flash. Nothing moves yet."""
     import plantfit

@@ -13,6 +13,7 @@ from plantfit.report.page import write_report
 from plantfit.storage import PathLike, unused
 from plantfit.tables.checked import compile_table
 from plantfit.tables.table import Table
+from plantfit.workflow.channels.tuning import tune_channels
 from plantfit.workflow.checking import check
 from plantfit.workflow.connecting import RigLike, Where, opened
 from plantfit.workflow.designing import design
@@ -40,7 +41,7 @@ def tune(
     progress: Progress = lambda _: None,
     watch: Watch | None = None,
     **specification: Any,
-) -> Tuning:
+) -> Tuning | Any:
     """Explore the plant, design a controller, prove it there, and store it. This moves the plant.
 
     Args:
@@ -61,6 +62,8 @@ def tune(
     True
     """
     with opened(board, rig) as reached:
+        if not reached.rig().siso:
+            return tune_channels(reached, out, auto, progress, watch, specification)
         files = Files(Path(out or unused("plantfit-tune")))
         first = None
         if reached.rig().experiment.range is None:

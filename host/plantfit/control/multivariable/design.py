@@ -1,0 +1,254 @@
+"""From a model of several channels to a checked controller: simulation chooses among the laws."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from plantfit.arrays import Floats
+from plantfit.blocks.program import Program
+from plantfit.control.metrics import settling_ticks
+from plantfit.control.multivariable.controller import MultivariableController
+from plantfit.control.multivariable.feedback import Feedback, Search, kept_states
+from plantfit.control.multivariable.gains import Motion, Regulator, regulator
+from plantfit.control.multivariable.law import Builder, Law
+from plantfit.control.multivariable.lookahead import Lookahead, bounds
+from plantfit.control.multivariable.plant import linearised
+from plantfit.control.multivariable.simulation import Kernel
+from plantfit.control.multivariable.specification import Specification, specified
+from plantfit.control.multivariable.verification import Outcome, Verifier
+from plantfit.errors import DesignError, TableError
+from plantfit.models.model import Model
+from plantfit.units import time_text
+
+_LONGEST_RESPONSE = 20_000  # Ticks
+_PACES = 1.0, 2.5, 0.4, 0.15  # Of the reference models, beside their loops' own
+# The gains in cost for which a dearer law is taken, and a gentler one
+_WORTHWHILE, _MUCH = 0.03, 0.1
+_GENTLER = 5.0
+_LATE_BY = 1.1
+_TICK_SHARE = 0.4  # Of the period, for the law in machine code
+
+
+class Compiled(Protocol):
+    def start(self) -> Kernel: ...
+
+
+Compile = Callable[[Program, bool], tuple[Compiled, float]]
+"""From a program and whether to be precise, to its table and that's seconds a tick."""
+
+
+@dataclass(frozen=True)
+class _Choice:
+    feedback: Feedback
+    references: Floats
+    knees: Floats
+    lookahead: Lookahead
+    verifier: Verifier
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    choice: _Choice
+    law: Law
+    outcome: Outcome
+
+    @property
+    def cost(self) -> float:
+        outcome = self.outcome
+        if outcome.failure:
+            return math.inf
+        return float(np.mean(list(outcome.costs.values()))) + outcome.penalty
+
+
+def design_multivariable(
+    model: Model, compile: Compile, caution: float = 1.0, **options: Any
+) -> MultivariableController:
+    """The options are those of `specified`. A `caution` above one asks for wider margins."""
+    return _Designer(model, specified(model, **options), compile).best(caution)
+
+
+class _Designer:
+    def __init__(self, model: Model, asked: Specification, compile: Compile) -> None:
+        self._model, self._asked, self._compile = model, asked, compile
+        self._plant = plant = linearised(model, asked)
+        self._kept = kept_states(model, asked)
+        drives, names = list(plant.drives), [channel.name for channel in model.outputs]
+        origins, scales = plant.input_origin[drives, None], plant.input_scale[drives, None]
+        self._limits = (np.array(list(asked.limits.values())) - origins) / scales
+        self._rates = {
+            j: asked.rate_limit[name] * model.period / float(scales[j, 0])
+            for j, name in enumerate(asked.limits)
+            if name in asked.rate_limit
+        }
+        self._keep = {
+            i: (np.array(asked.keep[name]) - plant.origin[i]) / plant.scale[i]
+            for i, name in enumerate(names)
+            if name in asked.keep
+        }
+
+    def best(self, caution: float) -> MultivariableController:
+        search = Search(self._model, self._asked, self._plant, caution)
+        feedback = search.best()
+        best = self._shaped(feedback)
+        # A gentler regulator rejects loads less well, but asks less of the bounds.
+        for step in range(1, 5):
+            sound = not (best.outcome.failure or best.outcome.penalty)
+            tried = self._shaped(search.best(feedback.weights / _GENTLER**step))
+            if tried.cost < best.cost - _MUCH:
+                best = tried
+            elif sound:
+                break
+        return self._finished(self._inside_bounds(self._looking_ahead(best)))
+
+    def _references(self, weights: Floats) -> tuple[Floats, int]:
+        """Each reference model, and the ticks in which the slowest loop settles.
+
+        By default a reference model is about as quick as its loop without one.
+        """
+        asked, count = self._asked, len(weights)
+        decay = math.log(max(asked.overshoot, 1e-30) / 100)
+        damping = 1.0 if not asked.overshoot else -decay / math.hypot(math.pi, decay)
+        references = np.tile([1.0, damping], (count, 1))
+        for index, name in enumerate(asked.setpoints):
+            rising = self._response(weights, references, index) > 0.9
+            references[index, 0] = min(1.0, 3 / (1 + rising.argmax()))
+            if name in asked.settling:
+                wanted = asked.settling[name] / self._model.period
+                references[index, 0] = min(1.0, 6 / wanted)
+                for _ in range(5):
+                    ratio = self._settling(weights, references, index) / wanted
+                    references[index, 0] = min(1.0, references[index, 0] * ratio * 1.005)
+        slowest = max(self._settling(weights, references, index) for index in range(count))
+        return references, max(20, round(slowest))
+
+    def _regulator(self, weights: Floats, references: Floats) -> tuple[Motion, Regulator]:
+        motion = Motion(self._plant, references.tolist())
+        return motion, regulator(self._plant, motion, weights, self._kept)
+
+    def _response(self, weights: Floats, references: Floats, index: int) -> Floats:
+        """An output's answer to a small step of its setpoint, until it has settled."""
+        motion, regulated = self._regulator(weights, references)
+        step = motion.step + motion.push @ regulated.gain
+        states = np.eye(len(step))[:, [motion.at.setpoints[index]]]
+        while True:
+            states, step = np.hstack([states, step @ states]), step @ step
+            y: Floats = motion.reading[self._plant.outputs[index]] @ states
+            if abs(y[len(y) // 2 :] - 1).max() < 0.01 or len(y) > _LONGEST_RESPONSE:
+                return y
+
+    def _settling(self, weights: Floats, references: Floats, index: int) -> float:
+        return settling_ticks(self._response(weights, references, index)) or _LONGEST_RESPONSE
+
+    def _lookaheads(self, stretch: int) -> Iterator[list[Lookahead]]:
+        """Groups of about equal cost, the cheapest first."""
+        horizons = stretch // 4, stretch // 2, 3 * stretch // 2
+        for windows, sweeps in ((1, 1), (4, 4)):
+            for drives in (0, windows)[not self._keep :]:
+                yield [Lookahead(horizon, drives, windows, sweeps) for horizon in horizons]
+
+    def _shaped(self, feedback: Feedback) -> _Candidate:
+        """The knees and the reference models that do best with this feedback."""
+        references, stretch = self._references(feedback.weights)
+        spans = 2 * self._plant.scale[list(self._plant.outputs)]
+        verifier = Verifier(self._model, self._asked, stretch)
+        first = Lookahead(stretch // 2, 0, 1)
+        choice = _Choice(feedback, references, spans, first, verifier)
+        choice = self._scanned(choice, "knees", [2 * spans / 3.0**k for k in range(9)], 0.005)
+        paced = [references.copy() for _ in _PACES]
+        for each, pace in zip(paced, _PACES, strict=True):
+            free = [name not in self._asked.settling for name in self._asked.setpoints]
+            each[free, 0] = np.minimum(references[free, 0] * pace, 3.0)
+        choice = self._scanned(choice, "references", paced, _WORTHWHILE)
+        if (choice.knees < spans).any():
+            finer = [choice.knees * 1.22**k for k in range(4, -4, -1)]
+            choice = self._scanned(choice, "knees", finer, 0.001)
+        best = self._tried(choice)
+        return self._looking_ahead(best) if best.outcome.penalty else best
+
+    def _looking_ahead(self, best: _Candidate) -> _Candidate:
+        for group in self._lookaheads(best.choice.verifier.stretch):
+            tried = [self._tried(replace(best.choice, lookahead=ahead)) for ahead in group]
+            cheapest = min(tried, key=lambda candidate: candidate.cost)
+            best = cheapest if cheapest.cost < best.cost - _WORTHWHILE else best
+        return best
+
+    def _scanned(self, choice: _Choice, key: str, values: list[Any], bonus: float) -> _Choice:
+        """Each output takes its row from the value that suits its own moves best.
+
+        The values grow ever calmer, and each must gain `bonus` on the one before it.
+        """
+        names, costs = list(self._asked.setpoints), []
+        for value in values:
+            one = self._tried(replace(choice, **{key: value})).outcome
+            costs.append([math.inf if one.failure else one.costs[n] + one.penalty for n in names])
+            calm = all(step.overshoot < 1 for step in one.full_moves.values())
+            if calm and not one.failure and (costs[-1] > np.min(costs, axis=0) + _MUCH / 2).all():
+                break
+        chosen = np.argmin(np.transpose(costs) + bonus * np.arange(len(costs)), axis=1)
+        return replace(choice, **{key: np.array(values)[chosen, np.arange(len(chosen))]})
+
+    def _tried(self, choice: _Choice) -> _Candidate:
+        plant, feedback, ahead = self._plant, choice.feedback, choice.lookahead
+        motion, regulated = self._regulator(feedback.weights, choice.references)
+        held = bounds(plant, motion, regulated, self._limits, self._rates, self._keep, ahead)
+        law = Law(plant, choice.references, choice.knees, regulated.gain, feedback.observer, held)
+        try:
+            table, seconds = self._compile(Builder(self._model, self._asked, law).build(), False)
+        except TableError as error:
+            return _Candidate(choice, law, Outcome(failure=str(error)))
+        outcome = choice.verifier.outcome(table.start)
+        outcome.failure = outcome.failure or choice.verifier.after_knock(table.start())
+        if ahead.sensor_windows > 1 and seconds > _TICK_SHARE * self._model.period:
+            outcome.failure = "looking that far ahead takes too long for this period"
+        return _Candidate(choice, law, outcome)
+
+    def _inside_bounds(self, best: _Candidate) -> _Candidate:
+        """Draw the bounds in by as much as the look-ahead lets a sensor pass them."""
+        for _ in range(4):
+            if best.outcome.failure or not best.outcome.penalty:
+                break
+            ahead = best.choice.lookahead
+            ahead = replace(ahead, margin=ahead.margin + best.outcome.beyond)
+            best = self._tried(replace(best.choice, lookahead=ahead))
+        return best
+
+    def _finished(self, best: _Candidate) -> MultivariableController:
+        asked, plant, feedback = self._asked, self._plant, best.choice.feedback
+        outcome, verifier = best.outcome, best.choice.verifier
+        if not outcome.failure and outcome.penalty:
+            outcome.failure = "a full move passes a `keep` bound"
+        for name, step in outcome.steps.items():
+            if (step.settling or 0) > _LATE_BY * asked.settling.get(name, math.inf):
+                raise DesignError(
+                    f"The specification is out of reach: on a step from {step.start:.4g} to "
+                    f"{step.target:.4g}, {name} settles in {time_text(step.settling or 0)}. Ask "
+                    "for that, or for a smaller step."
+                )
+        settling = {name: step.settling or 0.0 for name, step in outcome.steps.items()}
+        controller = MultivariableController(
+            self._model,
+            replace(asked, settling=settling | asked.settling),
+            best.law,
+            tuple(feedback.weights.tolist()),
+            best.choice.lookahead,
+            feedback.margins,
+            dict(zip(asked.limits, feedback.drive_noise.tolist(), strict=True)),
+            outcome.steps,
+            outcome.full_moves,
+            dict(zip(asked.setpoints, verifier.centre.tolist(), strict=True)),
+        )
+        failure = outcome.failure
+        for precise in (False, True) * (not failure):
+            table, _ = self._compile(controller.program(guarded=True), precise)
+            failure = verifier.outcome(table.start).failure
+            if not (
+                failure := failure or verifier.under_load(table.start(), plant.noise * plant.scale)
+            ):
+                return replace(controller, precise=precise)
+        raise DesignError(
+            f"No design suits this model: {failure}. Try narrower setpoints or wider limits, or "
+            "record more round the outputs at which the plant is to work."
+        )

@@ -1,0 +1,1 @@
+"""The workflow on a rig of several channels, or with a bound to keep."""

@@ -1,0 +1,127 @@
+"""Rigs of several channels, through the emulated board."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import plantfit
+from plantfit.emulator.coupled_plants import motor_with_current
+from plantfit.errors import RigError
+from plantfit.rigs.rig import parse_rig
+from plantfit.rigs.templates import template_text
+from support.rigs import board_with, rc_controller
+
+TWO_LAGS = """
+period = "10ms"
+[experiment]
+hold = "50ms"
+duration = "8s"
+range = [0.8, 2.0]
+""" + "".join(
+    f'[[sensor]]\nname = "y{k}"\nkind = "adc"\npin = {25 + k}\nmax = 3.2\nvalid = [-0.1, 3.25]\n'
+    f'[[drive]]\nname = "u{k}"\nkind = "pwm"\npin = {k}\nrange = [0, 3.3]\ncentre = 1.0\n'
+    for k in (1, 2)
+)
+
+
+def two_lags():
+    def derivative(x, u):
+        return 8 * (u[0] + 0.3 * u[1] - x[0]), 5 * (u[1] + 0.4 * x[0] - x[1])
+
+    return plantfit.Plant(derivative, (0, 0), lambda x: x, step=0.01, noise=0.002)
+
+
+@pytest.fixture(scope="module")
+def coupled(tmp_path_factory):
+    tuning = plantfit.tune(two_lags(), tmp_path_factory.mktemp("tuned"), rig=parse_rig(TWO_LAGS))
+    assert tuning.verified
+    return tuning
+
+
+def test_check_says_which_drive_moves_which_sensor(coupled):
+    assert "y1" in coupled.checkup.moves["u1"] and "y2" in coupled.checkup.moves["u2"]
+    swapped = plantfit.Plant(lambda x, u: (u[1] - x[0], u[0] - x[1]), (0, 0), lambda x: x, 0.05)
+    problems = plantfit.check(swapped, rig=parse_rig(TWO_LAGS)).problems
+    assert [problem.advice.split("key ")[1] for problem in problems] == [
+        'drive = "u2".',
+        'drive = "u1".',
+    ]
+
+
+def test_the_drives_move_independently(coupled):
+    u = plantfit.read(coupled.files["record"]).U
+    u = (u - u.mean(axis=0)) / u.std(axis=0)
+    assert abs(np.correlate(u[:, 0], u[:, 1], "same")).max() < 0.3 * len(u)
+
+
+def test_setpoints_go_by_name_and_can_change_in_a_run(coupled):
+    def watch(session):
+        if session.count > 100 and not session.finished:
+            session.set({"y1": 1.6})
+
+    steps = {"setpoint": {"y1": 1.2, "y2": 1.4}, "duration": 3, "rig": parse_rig(TWO_LAGS)}
+    run = plantfit.run(two_lags(), coupled.controller, watch=watch, **steps)
+    assert run.y[-20:].mean(axis=0) == pytest.approx([1.6, 1.4], abs=0.005)
+    assert abs(run.y[80:, 1] - 1.4).max() < 0.03
+    for wrong in (1.0, {"y1": 1.0}, {"y1": 1, "y2": 9}, {"y1": [1, 2], "y2": [1, 1, 1]}):
+        with pytest.raises(RigError, match="setpoint"):
+            plantfit.run(two_lags(), coupled.controller, **steps | {"setpoint": wrong})
+
+
+def test_it_runs_standalone_after_a_power_cut(coupled):
+    board, emulator = board_with(two_lags(), parse_rig(TWO_LAGS))
+    with board:
+        plantfit.upload(board, coupled.controller, standalone=True, setpoint={"y1": 1, "y2": 1.5})
+        emulator.power_cycle()
+        emulator.run(3)
+        assert emulator.wiring.output(emulator.time) == pytest.approx([1, 1.5], abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "broken", ["y1:open", "y2:open", "y1:stuck", "y2:stuck", "u1:dead", "u2:dead"]
+)
+def test_a_fault_on_any_channel_makes_every_drive_safe(coupled, broken):
+    board, emulator = board_with(two_lags(), parse_rig(TWO_LAGS))
+    emulator.events.append((emulator.time + 1, lambda: setattr(emulator.wiring, "broken", broken)))
+    with board, pytest.raises(plantfit.FaultError):
+        steps = {"y1": [1.0, 1.7], "y2": [1.0, 1.9]}
+        plantfit.run(board, coupled.controller, setpoint=steps, every=2)
+    assert emulator.wiring.input == [0, 0]
+
+
+def test_a_controller_must_suit_the_rig(coupled):
+    kept = parse_rig(TWO_LAGS.replace("pin = 26", "pin = 26\nkeep = [0, 2.5]"))
+    for plant, rig, controller, named in (
+        (two_lags(), kept, coupled.controller, "keeps y1 within"),
+        (two_lags(), parse_rig(TWO_LAGS.replace("y2", "y3")), coupled.controller, "the rig has"),
+        (two_lags(), parse_rig(TWO_LAGS), rc_controller(), "for one plain loop"),
+        ("emulator:rc", None, coupled.controller, "the rig is one plain loop"),
+    ):
+        with pytest.raises(RigError, match=named):
+            plantfit.upload(plant, controller, rig=rig)
+
+
+def test_a_motors_true_current_is_kept_in_tuning_and_on_a_quick_full_move():
+    motor, currents = motor_with_current(), []
+
+    def derivative(x, u):
+        currents.append(x[1])
+        return motor.derivative(x, u)
+
+    rig = parse_rig(template_text("motor-current").replace('"10s"', '"4s"'))
+    board, _ = board_with(replace(motor, derivative=derivative), rig)
+    with board:
+        assert plantfit.tune(board).verified
+        run = plantfit.run(board, setpoint=100, duration=1.5)
+    assert max(map(abs, currents)) < 1.05 * 8
+    assert abs(run.y[round(1.2 * 0.637 / run.period) :, 0] - 100).max() < 2
+
+
+def test_a_pendulum_is_tuned_from_rough_gains_and_rises_from_its_prop():
+    board, emulator = board_with("pendulum")
+    with board:
+        assert plantfit.tune(board).verified
+        emulator.run(3)
+        run = plantfit.run(board, setpoint=[0, 8], every=6)
+    assert abs(run.y[0, 1]) > 0.14 and run.y[-1] == pytest.approx([8, 0], abs=0.05)

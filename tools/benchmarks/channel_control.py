@@ -1,0 +1,230 @@
+"""Coupling, feedforward and a bounded current, each after an unattended `tune` on the emulator.
+
+python tools/benchmarks/channel_control.py [--keep FOLDER]
+
+Every figure is from the plant's true outputs. `--keep` holds the controllers between runs.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from channel_rigs import Loop, tuned
+from numba import njit
+from scipy.optimize import differential_evolution
+
+import plantfit
+from plantfit.arrays import Floats
+from plantfit.control.metrics import settling_ticks
+from plantfit.emulator.coupled_plants import COUPLED_PLANTS
+from plantfit.emulator.plant import Motion, Plant
+from plantfit.models.transfer import zero_order_hold
+from plantfit.rigs.rig import parse_rig
+from plantfit.rigs.templates import template, template_text
+
+PEAK = 2.0  # Of the PIDs' sensitivity
+TICKS = 400
+
+
+@njit(cache=False)
+def pid(gains: Floats, state: Floats, setpoint: float, y: float, low: float, high: float) -> float:
+    """(kp, ki, kd, the derivative's filter, the setpoint's weight), in ticks; no wind-up."""
+    kp, ki, kd, smoothing, weight = gains
+    slope = (y - state[1]) * smoothing
+    state[1] += slope
+    wanted = kp * (weight * setpoint - y) + state[0] - kd * slope
+    if low < wanted < high or (wanted >= high) == (setpoint < y):
+        state[0] += ki * (setpoint - y)
+    return float(min(high, max(low, wanted)))
+
+
+@njit(cache=False)
+def pair_error(gains: Floats, A: Floats, B: Floats, ends: Floats, step: float) -> float:
+    """The summed absolute error of both outputs, over a step of each and a load on each."""
+    total = 0.0
+    for case in range(4):
+        x, states, u = np.zeros(len(A)), np.zeros((2, 2)), np.zeros(2)
+        for _ in range(TICKS):
+            for i in range(2):
+                wanted = step * (case == i)
+                u[i] = pid(gains[i], states[i], wanted, x[i], ends[i, 0], ends[i, 1])
+                u[i] += 0.1 * (ends[i, 1] - ends[i, 0]) * (case == 2 + i) / 2
+                total += abs(wanted - x[i])
+            x += A @ x + B @ u
+    return total
+
+
+def best_pair(A: Floats, B: Floats, ends: Floats, step: float, noises: Floats) -> Floats:
+    """On the true plant's slopes. `noises` is each drive's allowed noise over its sensor's."""
+    angles = np.geomspace(1e-4, np.pi, 150)
+    z = np.exp(1j * angles)
+    G = np.linalg.solve((z - 1)[:, None, None] * np.eye(len(A)) - A, B[None])[:, :2]
+
+    def gains_of(point: Floats) -> Floats:
+        kp, ti, td, smoothing, weight = point.reshape(5, 2)
+        return np.column_stack([10**kp, 10 ** (kp - ti), 10 ** (kp + td), 10**smoothing, weight])
+
+    def cost(point: Floats) -> float:
+        gains = gains_of(point)
+        kp, ki, kd, smoothing, _ = gains.T[:, None]
+        delta = (z - 1)[:, None]
+        C = (kp + ki / delta + kd * smoothing * delta / (delta + smoothing))[:, :, None] * np.eye(2)
+        S = np.linalg.inv(np.eye(2) + G @ C)
+        noise = np.sqrt(np.trapezoid((abs(C @ S) ** 2).sum(axis=2), angles, axis=0) / np.pi)
+        excess = max(1, *(noise / noises), abs(np.einsum("fii->fi", S)).max() / PEAK)
+        return float(np.log(pair_error(gains, A, B, ends, step)) + 20 * np.log(excess))
+
+    bounds = np.repeat([(-1, 2.5), (0.3, 2.7), (-2, 1.3), (-1.5, 0), (0, 1)], 2, axis=0)
+    return gains_of(differential_evolution(cost, bounds, popsize=6, maxiter=120, tol=1e-4, rng=0).x)
+
+
+def figures(y: Floats, index: int, start: float, end: float, other: float) -> tuple[float, float]:
+    """How far the other output moved, and the ticks to settle."""
+    ticks = settling_ticks((y[:, index] - start) / (end - start))
+    return float(abs(y[:, 1 - index] - other).max()), np.inf if ticks is None else ticks
+
+
+def coupling(name: str, folder: Path, with_pids: bool = True) -> None:
+    plant = COUPLED_PLANTS[name]()
+    rig = template(plant.rig)
+    controller = tuned(plant, rig, folder / name)
+    centre, period, limits = controller.centre, controller.period, [d.limits for d in rig.drives]
+    loop, names, middle = Loop(plant, rig, controller), list(centre), np.array([*centre.values()])
+    loop.hold(centre, 3000)
+    rest = loop.hold(centre, 2000)
+    x0, u0, noise = (
+        list(loop.wiring.motion.state),
+        rest.drives.mean(axis=0),
+        rest.drives.std(axis=0),
+    )
+    sensor_noise = np.array(controller.model.evidence.noise)
+    step = controller.specification.step[names[0]]
+    if with_pids:
+        ends = np.array(limits) - u0[:, None]
+        gains = best_pair(*slopes(plant, x0, u0, period), ends, step, noise / sensor_noise)
+    for index, size in ((0, step), (1, step), (0, -step), (1, -step)):
+        wanted = middle + size * np.eye(2)[index]
+        y = loop.hold(dict(zip(names, wanted, strict=True)), 4 * TICKS * period).truth
+        loop.hold(centre, 4 * TICKS * period)
+        where = index, middle[index], wanted[index], middle[1 - index]
+        moved, ticks = figures(y, *where)
+        line = f"{name}, {names[index]} by {size:+.3g}: moves the other {moved:.3g}, settles in "
+        line += f"{ticks * period:.0f} s"
+        if with_pids:
+            motion, states, rows = Motion(replace(plant, initial=tuple(x0))), np.zeros((2, 2)), []
+            shaking = np.random.default_rng(0).normal(0, sensor_noise, (TICKS, 2))
+            for tick in range(TICKS):
+                rows.append(plant.output(motion.state))
+                seen = rows[-1] - middle + shaking[tick]
+                asked = wanted - middle
+                u = [pid(gains[i], states[i], asked[i], seen[i], *ends[i]) for i in range(2)]
+                motion.drive(u0 + u)
+                motion.advance((tick + 1) * period)
+            their_move, their_ticks = figures(np.array(rows), *where)
+            line += f"; PIDs {their_move:.3g} and {their_ticks * period:.0f} s"
+            line += f"; ratios {moved / their_move:.2f} and {ticks / their_ticks:.2f}"
+        print(line, flush=True)
+
+
+def slopes(plant: Plant, x: Sequence[float], u: Floats, period: float) -> tuple[Floats, Floats]:
+    point, n = np.append(x, u), len(x)
+    moved = [[point + sign * 1e-5 * way for way in np.eye(len(point))] for sign in (1, -1)]
+    up, down = (np.array([plant.derivative(p[:n], p[n:]) for p in side]).T for side in moved)
+    both = (up - down) / 2e-5 * period
+    A, B = zero_order_hold(both[:, :n], both[:, n:])
+    return np.ascontiguousarray(A), np.ascontiguousarray(B)
+
+
+def fan(folder: Path) -> None:
+    """Against the same law with the fan hidden from it, and a single loop tuned without it."""
+    plant, rig = COUPLED_PLANTS["hot-end"](), template("hot-end")
+    controller = tuned(plant, rig, folder / "hot-end")
+    hidden = replace(plant, output=lambda x: (x[0], 50.0))
+    peaks = []
+    for each in (plant, hidden):
+        loop = Loop(each, rig, controller)
+        loop.hold({"nozzle": 210}, 280)
+        peaks.append(abs(loop.hold({}, 560).truth[:, 0] - 210).max())
+    print(f"hot-end: peak error {peaks[0]:.3f} degC; {peaks[1]:.3f} with the fan hidden from it")
+    text = template_text("hot-end")
+    alone = parse_rig(
+        text[: text.index('[[sensor]]\nname = "fan"')] + text[text.index("[[drive") :]
+    )
+    blind = replace(plant, output=lambda x: x[0], noise=0.05)
+    try:
+        single = tuned(blind, alone, folder / "hot-end-blind")
+        y = plantfit.run(blind, single, setpoint=210, duration=1120, rig=alone).y
+    except plantfit.PlantfitError as error:
+        print(f"  without a fan sensor: {error}")
+    else:
+        print(f"  {abs(y[len(y) // 2 :] - 210).max():.3f} when tuned without a fan sensor")
+
+
+def motor(folder: Path) -> None:
+    plant, rig, currents = COUPLED_PLANTS["motor-current"](), template("motor-current"), [0.0]
+
+    def watched(x: Sequence[float], u: float) -> Any:
+        currents[0] = max(currents[0], abs(x[1]))
+        return plant.derivative(x, u)
+
+    spied = replace(plant, derivative=watched, step=plant.step / 2)
+    controller = tuned(spied, rig, folder / "motor-current")
+    tuning, currents[0] = currents[0], 0.0
+    loop = Loop(spied, rig, controller)
+    loop.hold({"angle": 0}, 0.1)
+    took = settling_ticks(loop.hold({"angle": 100}, 2).truth[:, 0] / 100) or np.inf
+    for target in (0, 5, 60, 59, 100, 20):
+        loop.hold({"angle": target}, 0.3)
+    # At the bound throughout, friction hinders the first half as much as it helps the second.
+    speeding, braking = ((0.03 * 8 + sign * 0.005) / 3e-4 for sign in (-1, 1))
+    least = (200 * (1 / speeding + 1 / braking)) ** 0.5 - (4 / braking) ** 0.5
+    print(
+        f"motor-current: peak {currents[0]:.2f} A in control, {tuning:.2f} A in tuning (keep: 8); "
+        f"within 2% of a full move in {took * loop.period:.3f} s, against {least:.3f} s when "
+        "speeding up and braking at the bound"
+    )
+
+
+def pendulum(folder: Path) -> None:
+    plant, rig = COUPLED_PLANTS["pendulum"](), template("pendulum")
+    controller = tuned(plant, rig, folder / "pendulum")
+    loop = Loop(replace(plant, initial=(0.0, 0.15, 0.0, 0.0)), rig, controller)
+    for start, target in ((None, 0), (0, 10), (10, -10), (-10, -9)):
+        trace = loop.hold({"cart": target}, 10)
+        y, said = trace.truth, "from its prop"
+        if start is not None:
+            took = settling_ticks((y[:, 0] - start) / (target - start)) or np.inf
+            said = f"from {start} to {target} in {took * loop.period:.2f} s"
+        print(
+            f"pendulum: {said}, tilting {abs(y[:, 1]).max():.3f} rad at most; ends "
+            f"{y[-1, 0] - target:+.3f} rad off; fault {trace.fault}"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "parts", nargs="*", default=["heaters", "tanks", "crossed", "fan", "motor", "pendulum"]
+    )
+    parser.add_argument("--keep", type=Path)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = given.keep or Path(scratch)
+        jobs = {
+            "heaters": lambda: coupling("two-heaters", folder),
+            "tanks": lambda: coupling("four-tanks", folder),
+            "crossed": lambda: coupling("four-tanks-crossed", folder, with_pids=False),
+            "fan": lambda: fan(folder),
+            "motor": lambda: motor(folder),
+            "pendulum": lambda: pendulum(folder),
+        }
+        for part in given.parts:
+            jobs[part]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""Tuned rigs of several channels, and their linked tables run between the emulator's converters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import plantfit
+from plantfit.arrays import Floats
+from plantfit.control.multivariable.controller import MultivariableController
+from plantfit.emulator.plant import Plant
+from plantfit.emulator.wiring import Wiring
+from plantfit.rigs import parts
+from plantfit.rigs.rig import Rig
+from plantfit.tables.linking import Plan, link
+from plantfit.tables.native.host import stepper
+from plantfit.viper import Memory
+from plantfit_wire import faults, layout
+
+
+def tuned(plant: Plant, rig: Rig, folder: Path) -> Any:
+    """From an unattended `tune`, unless the folder holds its controller already."""
+    if not (folder / "controller.json").exists():
+        result = plantfit.tune(plant, folder, rig=rig)
+        print(f"{folder.name}: tuned, {'verified' if result.verified else 'NOT verified'}")
+    return plantfit.load_controller(folder / "controller.json")
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Ticks by sensors, and by drives. `truth` is the plant's own output."""
+
+    truth: Floats
+    drives: Floats
+    fault: str | None
+
+
+class Loop:
+    """The table that a board gets, on its kernel. Only the link and the timer are left out."""
+
+    def __init__(
+        self, plant: Plant, rig: Rig, controller: MultivariableController, seed: int = 0
+    ) -> None:
+        self.wiring, self.period, self._rig = Wiring(plant, rig, seed), controller.period, rig
+        self._table = table = link(plantfit.compile_table(controller), rig, Plan())
+        memory = Memory(table.content)
+        self._words, self._step = (
+            memoryview(memory)[: table.size // 4 * 4].cast("i"),
+            stepper(memory),
+        )
+        self._shifts = [30 - loop.raw_bits for loop in rig.loops]
+        self.ticks = 0
+
+    def hold(
+        self, setpoints: dict[str, float], time: float, each_tick: Callable[[float], Any] = id
+    ) -> Trace:
+        """Run for that many seconds. After a fault the drives are safe."""
+        wiring, words, rig, ports = self.wiring, self._words, self._rig, self._table.ports
+        for name, value in setpoints.items():
+            words[ports[f"setpoint {name}"].place] = ports[f"setpoint {name}"].word(value)
+        truths, drives, fault = [], [], 0
+        while len(truths) * self.period < time and not fault:
+            now = self.ticks * self.period
+            each_tick(now)
+            truths.append(wiring.output(now))
+            for index, sensor in enumerate(rig.sensors):
+                if isinstance(sensor, parts.Encoder):
+                    raw = wiring.read_encoder(sensor.pins, now) + (1 << 23)
+                else:
+                    raw = sum(wiring.read_adc(sensor.pin, now) for _ in range(sensor.oversample))  # type: ignore[union-attr]
+                words[layout.RAWS + index] = raw << self._shifts[index]
+            fault = self._step()
+            levels = words[layout.LEVELS : layout.LEVELS + len(rig.drives)]
+            drives.append(
+                [
+                    drive.safe_value if fault else drive.value(level >> layout.LEVEL_SHIFT)
+                    for drive, level in zip(rig.drives, levels, strict=True)
+                ]
+            )
+            wiring.apply(drives[-1])
+            self.ticks += 1
+        truth = np.reshape(truths, (len(drives), -1))
+        return Trace(truth, np.array(drives), faults.NAMES[fault] if fault else None)
