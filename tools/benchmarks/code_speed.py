@@ -11,7 +11,10 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from time import process_time
+from timeit import Timer
 from typing import Any
 
 import numpy as np
@@ -113,6 +116,20 @@ def exported(table: plantfit.Table, inputs: dict[str, Any], folder: Path) -> Non
         )
 
 
+def on_the_host() -> None:
+    arx = plantfit.from_continuous([1], [1, 1, 1], 0.5)
+    for title, model in (("ARX(2,2)", arx), ("The arm's model", arm_model(0.001))):
+        table, ratios = plantfit.compile_table(model), []
+        for samples in (1000, 100_000, 1_000_000):
+            u = np.repeat(np.random.default_rng(0).uniform(-0.1, 0.1, samples // 20), 20)
+            fixed, exact = (
+                min(Timer(partial(each.simulate, u), timer=process_time).repeat(5, 1))
+                for each in (table, model)
+            )
+            ratios.append(f"{fixed / exact:.1f} at {samples:,} samples")
+        print(f"{title:24} its table's free run over the floats': {', '.join(ratios)}")
+
+
 def main() -> None:
     print(f"Worst steps on an emulated Cortex-M0+ at {MHZ} MHz")
     with tempfile.TemporaryDirectory() as folder:
@@ -120,6 +137,8 @@ def main() -> None:
         for title, table, inputs in cases:
             compare(title, table, inputs, Path(folder))
         exported(*cases[2][1:], Path(folder))
+    print("On this computer")
+    on_the_host()
 
 
 if __name__ == "__main__":

@@ -18,6 +18,8 @@ Words = NDArray[np.int32]
 
 # Specialising a table of any size takes about as long as this many of its ticks without.
 WORTH_SPECIALISING = 500_000
+_SMALL_BYTES = 2500  # Such a table takes too little to notice, and its code serves later runs.
+_SOONER = 25
 
 
 def _loaded(function: form.Function) -> Any:
@@ -73,9 +75,8 @@ def player(
     The function gives a row of the words at `reads` for each tick completed, and the fault.
     """
     places = (len(writes), len(reads), *writes, *reads)
-    call = (
-        _player(content, signals, places) if ticks >= WORTH_SPECIALISING else _player(None, 0, ())
-    )
+    worth = WORTH_SPECIALISING // (_SOONER if len(content) <= _SMALL_BYTES else 1)
+    call = _player(content, signals, places) if ticks >= worth else _player(None, 0, ())
     packed = np.array(places, np.int32)
 
     def play(table: bytearray, given: Words) -> tuple[Words, int]:
