@@ -81,7 +81,9 @@ def compare(title: str, table: plantfit.Table, inputs: dict[str, Any], folder: P
     kernel = packed(kernel_form(table), words, range(layout.FIRST_FREE))
     source = folder / "run.c"
     body = "\n".join(c_function.body(kernel))
-    source.write_text(f"#include <stdint.h>\nint32_t run(int32_t *w) {{\n{body}\n}}\n")
+    source.write_text(
+        f"#include <stdint.h>\n{c_function.TIMES}int32_t run(int32_t *w) {{\n{body}\n}}\n"
+    )
     rows = np.column_stack([table.ports[name].words(values) for name, values in inputs.items()])
     places = [table.ports[name].place for name in inputs]
     job: dict[str, Any] = {"words": kernel.words, "places": places, "rows": rows.tolist()}

@@ -34,6 +34,7 @@ def c_files(
     fields |= {f"{group}s": len(each) for group, each in ports.items()}
     fields |= {
         "size": len(function.words),
+        "times": c_function.TIMES,
         "body": _indented(c_function.body(function)),
         "initialisation": _indented(c_function.initialisation(function)),
         "faults": _indented(codes),

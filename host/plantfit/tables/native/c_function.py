@@ -8,6 +8,18 @@ from plantfit.tables.native.form import Assign, Goto, If, Label, Return, Stateme
 from plantfit.tables.native.packing import CONSTANTS, Packed
 
 _INDENT = "    "
+# As a function, the commonest expression takes an 8-bit chip a quarter less flash.
+TIMES = """#ifdef __AVR__
+__attribute__((noinline, unused))
+static
+#else
+static inline
+#endif
+int32_t times(int32_t word, int32_t factor)
+{
+    return (word >> 15) * factor + (((word & 32767) * factor) >> 15);
+}
+"""
 
 
 def initialisation(kernel: Packed) -> Iterator[str]:
@@ -54,6 +66,8 @@ def _lines(statements: list[Statement]) -> Iterator[str]:
 
 def _text(value: Value) -> str:
     """Every operation has a variable in it, so it has 32 bits even where `int` has 16."""
+    if factors := form.half_products(value):
+        return "times({}, {})".format(*map(_text, factors))
     match value:
         case Word(_, place, 0):
             return f"w[{place}]"
@@ -72,4 +86,5 @@ def _text(value: Value) -> str:
 
 
 def _operand(value: Value) -> str:
-    return f"({_text(value)})" if isinstance(value, form.Operation | form.Choice) else _text(value)
+    compound = isinstance(value, form.Operation | form.Choice) and not form.half_products(value)
+    return f"({_text(value)})" if compound else _text(value)

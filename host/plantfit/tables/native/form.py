@@ -117,14 +117,25 @@ def operation(symbol: str, left: Value, right: Value) -> Value:
         return right
     if symbol in ("*", "&") and 0 in (left, right):
         return 0
-    match symbol, left, right:
-        case (
+    result = Operation(symbol, left, right)
+    match half_products(result):
+        case whole, 32768:
+            return whole
+        case whole, -32768:
+            return Operation("-", 0, whole)
+    return result
+
+
+def half_products(value: Value) -> tuple[Value, Value] | None:
+    """The two factors, if this is the kernel's way of forming their product over 2^15."""
+    match value:
+        case Operation(
             "+",
-            Operation("*", Operation(">>", whole, 15), 32768 | -32768 as mantissa),
+            Operation("*", Operation(">>", whole, 15), factor),
             Operation(">>", Operation("*", Operation("&", again, 0x7FFF), same), 15),
-        ) if (whole, mantissa) == (again, same):  # The kernel's two half products, by 1 or -1
-            return whole if mantissa > 0 else Operation("-", 0, whole)
-    return Operation(symbol, left, right)
+        ) if (whole, factor) == (again, same):
+            return whole, factor
+    return None
 
 
 def as_test(value: Value) -> Value:

@@ -4,6 +4,7 @@
 /* C leaves it to the compiler whether >> keeps a sign. This fails to build where it does not. */
 typedef char ${name}_shifts_keep_the_sign[(INT32_C(-8) >> 1) == -4 ? 1 : -1];
 
+$times
 static int32_t run(int32_t *w)
 {
 $body
