@@ -125,3 +125,19 @@ def test_a_pendulum_is_tuned_from_rough_gains_and_rises_from_its_prop():
         emulator.run(3)
         run = plantfit.run(board, setpoint=[0, 8], every=6)
     assert abs(run.y[0, 1]) > 0.14 and run.y[-1] == pytest.approx([8, 0], abs=0.05)
+
+
+def test_the_boards_own_controller_takes_and_gives_lists(coupled):
+    with plantfit.emulate("rc") as port:
+        port.emulator.flash.put(
+            "two.table", plantfit.compile_table(coupled.controller, "rv32").content
+        )
+        control = port.emulator.firmware().load().Controller("two.table", limits={"y2": (-1, 3)})
+    x, derivative = np.zeros(2), two_lags().derivative
+    assert control.channels["sensors"] == ["y1", "y2"]
+    for _ in range(400):
+        x += 0.01 * np.array(derivative(x, control.step([1.2, 1.4], x.tolist())))
+    assert x == pytest.approx([1.2, 1.4], abs=0.005)
+    assert (control.step([1.2, 1.4], [1.2, 3.1]), control.fault) == ([0, 0], "limit")
+    control.reset([0.5, 0.6])
+    assert (control.read("drive u2"), control.fault) == (pytest.approx(0.6), None)

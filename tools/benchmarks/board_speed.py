@@ -171,10 +171,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pid", type=Path)
     parser.add_argument("--seconds", type=float, default=10)
-    parser.add_argument("--arm-khz", type=float, nargs="*", default=[1, 10, 20, 40, 50])
+    parser.add_argument("--arm-khz", type=float, nargs="*", default=[1, 10, 40])
     parser.add_argument("--adapt-khz", type=float, nargs="*", default=[20])
     parser.add_argument("--buck-khz", type=float, nargs="*", default=[100])
-    parser.add_argument("--record-khz", type=float, nargs="*", default=[50, 100, 200])
+    parser.add_argument("--record-khz", type=float, nargs="*", default=[40, 100, 200])
     options = parser.parse_args()
     print("Emulated RP2040 at 125 MHz, with its flash cache and a limit on USB")
 

@@ -24,14 +24,15 @@ _VIPER_TICK = 13e-6
 _VIPER_HANDLED = 2e-6
 _CACHE_MISSES = 35e-6  # Of an RP2, whose MicroPython calls the viper tick from serial flash
 _DRIVER_CALL = 6e-6
-_STREAMED_WORD = 5.5e-6
-_TICK_SHARE = 0.85  # The rest keeps the main loop alive.
+_STREAMED_WORD = 8e-6
+_TICK_SHARE = 0.9  # The rest keeps the main loop alive.
 _USABLE = 0.95
 SOFT_TIMER_PERIOD = 0.01
 
 _USB_BYTES = 500_000  # A second; well under full speed's 1.2 million, since hubs are shared
 _UART_USABLE = 0.9  # Frames have heads, and the board reads requests between them.
-_LOG_SECONDS = 0.1  # Outlasts a garbage collection on the board, or a hiccup of the host
+_LOG_SECONDS = 0.1  # Outlasts a hiccup of the host
+_PAUSE = 0.04  # The main loop's longest: a garbage collection, and a frame
 _SPARE_BYTES = 24_000
 
 
@@ -126,7 +127,8 @@ class Capacity:
             if plan["excited"]:  # A test signal is playing, and a fit needs all of it.
                 raise RigError(self._too_long(most))
             every = self.least_every()
-        while slots * every * period < _LOG_SECONDS and 2 * slots <= most:
+        wanted = max(_LOG_SECONDS, _PAUSE / (1 - self.tick_seconds() / period))
+        while slots * every * period < wanted and 2 * slots <= most:
             slots *= 2
         return Logging(every, slots)
 

@@ -13,6 +13,7 @@ from plantfit.device.ports import READ_SECONDS
 from plantfit.tables.scaling import Slot
 from plantfit_wire import faults, layout, messages
 
+_QUICK = 0.001
 _SILENT_READS = 40
 _ORDER = ("drive", "measured", "setpoint", "reference", "prediction", "dither")
 
@@ -62,7 +63,9 @@ class Stream:
             if silent > 5:
                 link.resynchronise()
             passed = max(time.monotonic() - pinged, (self.count - pinged_count) * self._period)
-            if frame is None or passed >= PING_SECONDS:
+            # A quick loop sends all the time. If it does not, more pings would only pile up.
+            piling = self._period <= _QUICK and silent % 5 > 0
+            if (frame is None or passed >= PING_SECONDS) and not piling:
                 link.send(messages.PING)
                 pinged, pinged_count = time.monotonic(), self.count
             if frame is None:

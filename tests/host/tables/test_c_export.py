@@ -12,6 +12,7 @@ import pytest
 from scipy.signal import lfilter
 
 import plantfit
+from hand_models import two_heaters
 from plantfit.errors import TableError
 from plantfit_wire import faults
 from support.parity import random_table
@@ -118,6 +119,24 @@ def test_a_model_of_several_channels_takes_and_gives_arrays():
     assert run(u) == pytest.approx(model.simulate(u), abs=1e-3)
     with pytest.raises(TableError, match="Use --to c"):
         plantfit.export_c(model, arduino=True)
+
+
+def test_a_controller_of_several_channels_gives_the_kernels_drives():
+    table = plantfit.compile_table(plantfit.design(two_heaters(), setpoints=(40, 50)))
+    kernel, readings = table.start(), {"measured T1": 41.0, "measured T2": 43.5, "measured fan": 20}
+    given = {"setpoint T1": 42, "setpoint T2": 44, **readings}
+    kernel["drive Q1"], kernel["drive Q2"] = 30, 35
+    expected, _ = kernel.play(
+        {n: np.full(10, v) for n, v in given.items()}, ["drive Q1", "drive Q2"]
+    )
+    run = built(
+        table,
+        """float u[] = {30, 35}, r[] = {42, 44}, y[] = {41, 43.5f, 20}; it_init(&s, u);
+        for (int k = 0; k < 11; k++) {
+            if (k == 10) y[1] = NAN;
+            it_step(&s, r, y, u); printf("%.9g %.9g\\n", u[0], u[1]); }""",
+    )
+    assert run() == pytest.approx(np.vstack([expected, [0, 0]]), abs=1e-4) and np.ptp(expected) > 1
 
 
 @pytest.mark.parametrize("compiler", CROSS)
