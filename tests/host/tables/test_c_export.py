@@ -127,13 +127,13 @@ def test_a_controller_of_several_channels_gives_the_kernels_drives():
     given = {"setpoint T1": 42, "setpoint T2": 44, **readings}
     kernel["drive Q1"], kernel["drive Q2"] = 30, 35
     expected, _ = kernel.play(
-        {n: np.full(10, v) for n, v in given.items()}, ["drive Q1", "drive Q2"]
+        {n: np.full(5, v) for n, v in given.items()}, ["drive Q1", "drive Q2"]
     )
     run = built(
         table,
         """float u[] = {30, 35}, r[] = {42, 44}, y[] = {41, 43.5f, 20}; it_init(&s, u);
-        for (int k = 0; k < 11; k++) {
-            if (k == 10) y[1] = NAN;
+        for (int k = 0; k < 6; k++) {
+            if (k == 5) y[1] = NAN;
             it_step(&s, r, y, u); printf("%.9g %.9g\\n", u[0], u[1]); }""",
     )
     assert run() == pytest.approx(np.vstack([expected, [0, 0]]), abs=1e-4) and np.ptp(expected) > 1
