@@ -152,7 +152,7 @@ def buck_rows(rig: Pico, seconds: float, rates: list[float]) -> Iterator[Row]:
             controller = plantfit.design(plantfit.fit(record, "linear"))
             job = partial(plantfit.run, board, controller, setpoint=[5, 9, 8.8, 3.3, 1.2, 5])
             yield (
-                f"The buck at {khz:g} kHz",
+                f"The buck at {khz:.3g} kHz",
                 held(rig, job, seconds),
                 predicted(board, controller, 5),
             )
@@ -173,8 +173,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=10)
     parser.add_argument("--arm-khz", type=float, nargs="*", default=[1, 10, 40])
     parser.add_argument("--adapt-khz", type=float, nargs="*", default=[20])
-    parser.add_argument("--buck-khz", type=float, nargs="*", default=[100])
-    parser.add_argument("--record-khz", type=float, nargs="*", default=[40, 100, 200])
+    parser.add_argument("--buck-khz", type=float, nargs="*", default=[1000 / 12])
+    parser.add_argument("--record-khz", type=float, nargs="*", default=[40, 100])
     options = parser.parse_args()
     print("Emulated RP2040 at 125 MHz, with its flash cache and a limit on USB")
 

@@ -69,10 +69,7 @@ class Capacity:
     def tick_seconds(self, machine_code: MachineCode | None = None) -> float:
         """The predicted worst-case cost of the whole tick."""
         machine_code = self.machine_code if machine_code is None else machine_code
-        table: float = self.linked.description["linked_s"]
-        if machine_code:
-            around = (table - self.linked.step_seconds) / cost.LEAST_SPEED_UP
-            table = self.linked.machine_seconds + around
+        table: float = self.linked.description["linked_machine_s" if machine_code else "linked_s"]
         sensors, drives = self.rig.sensors, self.rig.drives
         conversions = sum(getattr(sensor, "oversample", 0) for sensor in sensors)
         waited_for = conversions * (conversions > 1)  # One alone runs freely.

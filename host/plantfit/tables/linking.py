@@ -86,6 +86,9 @@ def link(table: Table, rig: Rig, plan: Plan) -> Table:
         "limits": limits[rig.sensor.name] if rig.siso else limits,
         "plan": _board_plan(table, rig, plan, period),
         "linked_s": round(table.step_seconds + cost.seconds(front + back), 8),
+        "linked_machine_s": round(
+            table.machine_seconds + cost.seconds(front + back, cost.MACHINE), 9
+        ),
     }
     return Table.assemble(assembler.words, code, description)
 
