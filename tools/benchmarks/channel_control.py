@@ -28,6 +28,7 @@ from plantfit.rigs.templates import template, template_text
 
 PEAK = 2.0  # Of the PIDs' sensitivity
 TICKS = 400
+REPEATS = 16  # Of a step, averaged so that noise is not taken for coupling
 
 
 @njit(cache=False)
@@ -82,12 +83,6 @@ def best_pair(A: Floats, B: Floats, ends: Floats, step: float, noises: Floats) -
     return gains_of(differential_evolution(cost, bounds, popsize=6, maxiter=120, tol=1e-4, rng=0).x)
 
 
-def figures(y: Floats, index: int, start: float, end: float, other: float) -> tuple[float, float]:
-    """How far the other output moved, and the ticks to settle."""
-    ticks = settling_ticks((y[:, index] - start) / (end - start))
-    return float(abs(y[:, 1 - index] - other).max()), np.inf if ticks is None else ticks
-
-
 def coupling(name: str, folder: Path, with_pids: bool = True) -> None:
     plant = COUPLED_PLANTS[name]()
     rig = template(plant.rig)
@@ -106,28 +101,32 @@ def coupling(name: str, folder: Path, with_pids: bool = True) -> None:
     if with_pids:
         ends = np.array(limits) - u0[:, None]
         gains = best_pair(*slopes(plant, x0, u0, period), ends, step, noise / sensor_noise)
+
+    def ours(wanted: Floats, _: int) -> Floats:
+        y = loop.hold(dict(zip(names, wanted, strict=True)), ticks * period).truth
+        loop.hold(centre, ticks * period)
+        return y
+
+    def theirs(wanted: Floats, seed: int) -> Floats:
+        motion, states, rows = Motion(replace(plant, initial=tuple(x0))), np.zeros((2, 2)), []
+        for tick, misread in enumerate(np.random.default_rng(seed).normal(size=(ticks, 2))):
+            rows.append(plant.output(motion.state))
+            seen, asked = rows[-1] - middle + misread * sensor_noise, wanted - middle
+            u = [pid(gains[i], states[i], asked[i], seen[i], *ends[i]) for i in range(2)]
+            motion.drive(u0 + u)
+            motion.advance((tick + 1) * period)
+        return np.array(rows)
+
+    ticks, repeats = (TICKS // 3, REPEATS) if with_pids else (4 * TICKS, 1)
     for index, size in ((0, step), (1, step), (0, -step), (1, -step)):
-        wanted = middle + size * np.eye(2)[index]
-        y = loop.hold(dict(zip(names, wanted, strict=True)), 4 * TICKS * period).truth
-        loop.hold(centre, 4 * TICKS * period)
-        where = index, middle[index], wanted[index], middle[1 - index]
-        moved, ticks = figures(y, *where)
-        line = f"{name}, {names[index]} by {size:+.3g}: moves the other {moved:.3g}, settles in "
-        line += f"{ticks * period:.0f} s"
-        if with_pids:
-            motion, states, rows = Motion(replace(plant, initial=tuple(x0))), np.zeros((2, 2)), []
-            shaking = np.random.default_rng(0).normal(0, sensor_noise, (TICKS, 2))
-            for tick in range(TICKS):
-                rows.append(plant.output(motion.state))
-                seen = rows[-1] - middle + shaking[tick]
-                asked = wanted - middle
-                u = [pid(gains[i], states[i], asked[i], seen[i], *ends[i]) for i in range(2)]
-                motion.drive(u0 + u)
-                motion.advance((tick + 1) * period)
-            their_move, their_ticks = figures(np.array(rows), *where)
-            line += f"; PIDs {their_move:.3g} and {their_ticks * period:.0f} s"
-            line += f"; ratios {moved / their_move:.2f} and {ticks / their_ticks:.2f}"
-        print(line, flush=True)
+        wanted, found = middle + size * np.eye(2)[index], []
+        for run in (ours, theirs)[: 1 + with_pids]:
+            y = np.mean([run(wanted, seed) for seed in range(repeats)], axis=0)
+            settled = settling_ticks((y[:, index] - middle[index]) / size) or np.inf
+            found.append((abs(y - middle)[:, 1 - index].max(), settled * period))
+        said = "; PIDs ".join(f"{moved:.3g} and {time:.1f} s" for moved, time in found)
+        said += "; ratios {:.2f} and {:.2f}".format(*np.divide(found[0], found[-1])) * with_pids
+        print(f"{name}, {names[index]} by {size:+.3g}: the other moves, and it settles: {said}")
 
 
 def slopes(plant: Plant, x: Sequence[float], u: Floats, period: float) -> tuple[Floats, Floats]:

@@ -48,7 +48,10 @@ def add_guards(built: Builder, bandwidth: float, drive_noise: Sequence[float]) -
         loop = _Loop(built.program, reading, drive, built.dithers[k], built.started, ends, command)
         scale = plant.input_scale[plant.drives[k]]
         step = steps[:, i, k] * plant.scale[i] / scale
-        guards = Guards(loop, _settings(built, i, drive, step, bandwidth, drive_noise[k]))
+        # The most that the drives can move the reading in a tick, each over its whole span
+        quickest = 2 * plant.scale[i] * abs(np.diff(steps[:, i], axis=0)).max(axis=0).sum()
+        settings = _settings(built, i, drive, step, bandwidth, drive_noise[k], float(quickest))
+        guards = Guards(loop, settings)
         weights = np.where(abs(directions[k]) > 1e-6, -scale * directions[k], 0)
         guards.add(guards.given_load(dot(weights, built.estimates[len(plant.A) :])))
         built.probes[k] = loop.probe
@@ -75,7 +78,7 @@ def _main_drives(plant: Plant, steps: Floats, bandwidth: float) -> list[int]:
 
 
 def _settings(
-    built: Builder, sensor: int, drive: Signal, step: Floats, bandwidth: float, drive_noise: float
+    built: Builder, sensor: int, drive: Signal, step: Floats, bandwidth: float, drive_noise: float, quickest: float
 ) -> usual.GuardSettings:
     """`step` is the sensor's answer to a unit step of its drive."""
     plant, model, limits = built.law.plant, built.model, (drive.low, drive.high)
@@ -93,7 +96,7 @@ def _settings(
     changes = np.diff(step[: math.ceil(2 * time * stride) + 1]) * stride
     speed = float(changes[abs(changes).argmax()])
     settles = np.linalg.eigvals(plant.A).real.max() < -bandwidth / 1000
-    jump = 0.15 * span(data) + 12 * noise + 3 * abs(speed) * span(limits) * len(plant.lags)
+    jump = 0.15 * span(data) + 12 * noise + 1.5 * quickest * stride
     return usual.GuardSettings(
         stride=stride,
         limits=limits,

@@ -157,7 +157,6 @@ class Builder:
         return dot(np.where(whole > _NEGLIGIBLE * min(1, whole.max()), row, 0), [*self.z, *more])
 
     def build(self, guards: Callable[["Builder"], None] | None = None) -> Program:
-        self._start()
         self._observe()
         self._lead()
         self._share_out()
@@ -166,7 +165,7 @@ class Builder:
         self._drive(self._regulate())
         return self.program
 
-    def _start(self) -> None:
+    def _start(self) -> dict[Signal, Expression]:
         plant, given = self.law.plant, self._u + self._y
         self._first = [self.program.signal("first reading", *self._ends(i)) for i in plant.outputs]
         rows: dict[Signal, Expression] = {
@@ -177,14 +176,15 @@ class Builder:
             rows |= dict.fromkeys(line, port)
         for i, *signals in zip(plant.outputs, self._references, self._first, strict=True):
             rows |= dict.fromkeys(signals, self.readings[i])
-        self.program.set(switch(self.started, 0.5, rows, {}))
+        return rows | dict.fromkeys(self.surprises, 0.0)
 
     def _observe(self) -> None:
         plant, program = self.law.plant, self.program
         foreseen = [self._row(row) for row in self._motion.reading]
         program.set({e: y - f for e, y, f in zip(self.surprises, self._y, foreseen, strict=True)})
         rows = zip(self.estimates, self.law.observer, strict=True)
-        program.set({state: state + dot(row, self.surprises) for state, row in rows})
+        corrected = {state: state + dot(row, self.surprises) for state, row in rows}
+        program.set(switch(self.started, 0.5, self._start(), corrected))
         lag = min(plant.lags[j] for j in plant.drives)
         ports = zip(self.asked.setpoints, plant.outputs, self._references, self._first, strict=True)
         for name, i, reference, first in ports:
