@@ -70,7 +70,9 @@ def faulty(
             break
     delay = loop.ticks * loop.period - onset
     if rig.is_heater:  # The heat that is on its way still arrives.
-        truths += [[np.ravel(loop.wiring.output((loop.ticks + k) * loop.period))] for k in range(60)]
+        truths += [
+            [np.ravel(loop.wiring.output((loop.ticks + k) * loop.period))] for k in range(60)
+        ]
     truth, passed = np.vstack(truths), {}
     for one, values in zip(rig.loops, truth.T, strict=True):
         least, most = one.limits.min, one.limits.max
@@ -118,17 +120,23 @@ def main() -> None:
             controller = tuned(plant, rig, (given.keep or Path(scratch)) / name)
             for number, broken in enumerate(breaks(rig)):
                 seeds = range(number * given.seeds, (number + 1) * given.seeds)
-                found = [faulty(plant, rig, controller, broken, m, s) for m in MOMENTS for s in seeds]
+                found = [
+                    faulty(plant, rig, controller, broken, m, s) for m in MOMENTS for s in seeds
+                ]
                 worst = {key: max(each[2][key] for each in found) for key in found[0][2]}
                 latest = max((delay for fault, delay, _ in found if fault), default=0)
                 print(
-                    f"{name} {broken}: {dict(Counter(each[0] for each in found))}, by {latest:.3g} s"
-                    + "".join(f"; {key} past its limit by {x:.3g}" for key, x in worst.items() if x),
+                    f"{name} {broken}: {dict(Counter(one[0] for one in found))}, by {latest:.3g} s"
+                    + "".join(
+                        f"; {key} past its limit by {x:.3g}" for key, x in worst.items() if x
+                    ),
                     flush=True,
                 )
                 totals["faults"] += len(found)
                 totals["tripped"] += sum(bool(each[0]) for each in found)
-                totals["passed a limit untripped"] += sum(any(p.values()) and not f for f, _, p in found)
+                totals["passed a limit untripped"] += sum(
+                    any(p.values()) and not f for f, _, p in found
+                )
             for kind in ("load", "sag", "slow sag", "other plant"):
                 trips = [healthy(name, rig, controller, kind, s) for s in range(3 * given.seeds)]
                 totals["healthy"] += len(trips)

@@ -13,6 +13,7 @@ from plantfit.control.multivariable.simulation import Simulation
 from plantfit.errors import DataError, DesignError
 from plantfit.models.evidence import Evidence
 from plantfit.models.model import Model, Region
+from plantfit.tables.compiler import compile_program
 
 RANGES = {"T1": (40, 55), "T2": (40, 50)}
 
@@ -23,14 +24,14 @@ def heaters(bent=False):
     return plantfit.design(model, setpoints=RANGES)
 
 
-def loop(controller, start, model=None):
-    table = plantfit.compile_table(controller)
+def loop(controller, start, model=None, guarded=True):
+    table = compile_program(controller.program(guarded))
     return Simulation(table.start(), model or controller.model, controller.specification, start)
 
 
 @pytest.mark.parametrize("bent", [False, True])
 def test_a_step_leaves_the_other_output_alone_and_a_load_leaves_no_offset(bent):
-    simulation = loop(heaters(bent), [46, 45])
+    simulation = loop(heaters(bent), [46, 45], guarded=False)  # Their probe would show.
     _, y = simulation.run(400, [49, 45])
     assert abs(y[:, 1] - 45).max() < 0.3 and y[-1] == pytest.approx([49, 45], abs=0.01)
     _, y = simulation.run(600, [49, 45], loads=[-8, 5, 0])

@@ -28,6 +28,7 @@ _PACES = 1.0, 2.5, 0.4, 0.15  # Of the reference models, beside their loops' own
 # The gains in cost for which a dearer law is taken, and a gentler one
 _WORTHWHILE, _MUCH = 0.03, 0.1
 _GENTLER = 5.0
+_LEAD = 5.0  # The most that a reference model's rate may be of the feedback's bandwidth
 _LATE_BY = 1.1
 _TICK_SHARE = 0.4  # Of the period, for the law in machine code
 
@@ -103,7 +104,7 @@ class _Designer:
                 break
         return self._finished(self._inside_bounds(self._looking_ahead(best)))
 
-    def _references(self, weights: Floats) -> tuple[Floats, int]:
+    def _references(self, weights: Floats, quickest: float) -> tuple[Floats, int]:
         """Each reference model, and the ticks in which the slowest loop settles.
 
         By default a reference model is about as quick as its loop without one.
@@ -114,7 +115,7 @@ class _Designer:
         references = np.tile([1.0, damping], (count, 1))
         for index, name in enumerate(asked.setpoints):
             rising = self._response(weights, references, index) > 0.9
-            references[index, 0] = min(1.0, 3 / (1 + rising.argmax()))
+            references[index, 0] = min(1.0, quickest, 3 / (1 + rising.argmax()))
             if name in asked.settling:
                 wanted = asked.settling[name] / self._model.period
                 references[index, 0] = min(1.0, 6 / wanted)
@@ -151,7 +152,9 @@ class _Designer:
 
     def _shaped(self, feedback: Feedback) -> _Candidate:
         """The knees and the reference models that do best with this feedback."""
-        references, stretch = self._references(feedback.weights)
+        # Where the model is wrong, a response far quicker than the feedback would leave a tail.
+        quickest = min(3.0, _LEAD * feedback.margins.bandwidth * self._model.period)
+        references, stretch = self._references(feedback.weights, quickest)
         spans = 2 * self._plant.scale[list(self._plant.outputs)]
         verifier = Verifier(self._model, self._asked, stretch)
         first = Lookahead(stretch // 2, 0, 1)
@@ -160,7 +163,7 @@ class _Designer:
         paced = [references.copy() for _ in _PACES]
         for each, pace in zip(paced, _PACES, strict=True):
             free = [name not in self._asked.settling for name in self._asked.setpoints]
-            each[free, 0] = np.minimum(references[free, 0] * pace, 3.0)
+            each[free, 0] = np.minimum(references[free, 0] * pace, quickest)
         choice = self._scanned(choice, "references", paced, _WORTHWHILE)
         if (choice.knees < spans).any():
             finer = [choice.knees * 1.22**k for k in range(4, -4, -1)]

@@ -78,7 +78,13 @@ def _main_drives(plant: Plant, steps: Floats, bandwidth: float) -> list[int]:
 
 
 def _settings(
-    built: Builder, sensor: int, drive: Signal, step: Floats, bandwidth: float, drive_noise: float, quickest: float
+    built: Builder,
+    sensor: int,
+    drive: Signal,
+    step: Floats,
+    bandwidth: float,
+    drive_noise: float,
+    quickest: float,
 ) -> usual.GuardSettings:
     """`step` is the sensor's answer to a unit step of its drive."""
     plant, model, limits = built.law.plant, built.model, (drive.low, drive.high)

@@ -15,7 +15,8 @@ from plantfit.control.multivariable.gains import Motion, Regulator
 from plantfit.control.multivariable.plant import Plant
 
 _SOFTNESS = 0.003  # Of a bound that lies ahead; it keeps the multipliers finite.
-_PROMPT = 0.3  # A sensor is prompt if its first answer to a pulse is this share of its largest.
+_WATCHED = 30  # Ticks
+_PROMPT = 4  # A sensor is prompt if its answer to a pulse peaks within so many ticks of starting.
 _APPROACH = 0.6  # It may go this far to its bound in a tick, so that a wrong gain does no harm.
 
 
@@ -65,7 +66,7 @@ def bounds(
     """`limits` and `rates` (a tick) go by drive, and `keep` by sensor, all scaled as `plant` is."""
     at, (m, size) = motion.at, regulator.gain.shape
     every, ease = np.eye(size + m), np.linalg.inv(regulator.curvature)
-    onward = np.hstack([motion.step, motion.push])
+    holding = np.vstack([np.hstack([motion.step, motion.push]), every[size:]])
     reading = motion.reading + every[at.residuals, :size]
     # Each is a row over (z, drives), its ends, its windows, and whether it is the drives' own.
     windows = _windows(0, ahead.horizon, ahead.drive_windows)[m == 1 and not ahead.drive_windows :]
@@ -76,16 +77,19 @@ def bounds(
     prompt = []
     for i, ends in keep.items():
         ends = ends + np.array([1, -1]) * ahead.margin * np.ptp(ends)
-        later = [reading[i] @ onward]
-        for _ in range(min(ahead.horizon, 200) + max(plant.lags)):
-            later.append(later[-1][:size] @ onward)
-        pulses = np.array([np.linalg.norm(row[size:]) for row in later])
-        first = int((pulses > 1e-3 * pulses.max()).argmax())
-        is_prompt = pulses[first] > _PROMPT * pulses.max()
-        before = later[first - 1] if first else np.append(reading[i], np.zeros(m))
-        prompt += [(later[first] - (1 - _APPROACH) * before, _APPROACH * ends)] * int(is_prompt)
+        # The reading now and at each tick ahead, if the drives are set once and then held
+        ahead_rows = [np.append(reading[i], np.zeros(m))]
+        for _ in range(_WATCHED + max(plant.lags)):
+            ahead_rows.append(ahead_rows[-1] @ holding)
+        pulses = np.diff([row[size:] for row in ahead_rows], axis=0)
+        sizes = np.linalg.norm(pulses, axis=1)
+        first, peak = (int((sizes > share * sizes.max()).argmax()) for share in (1e-3, 0.95))
         windows = _windows(first, ahead.horizon, ahead.sensor_windows)
-        watched.append((later[0], ends, windows[int(not is_prompt) :], False))
+        if is_prompt := peak - first <= _PROMPT:
+            # Aimed sooner than this, the drives would have to ring.
+            soon, before = ahead_rows[2 * peak - first + 1], ahead_rows[first]
+            prompt.append((soon - (1 - _APPROACH) * before, _APPROACH * ends))
+        watched.append((ahead_rows[1], ends, windows[not is_prompt or peak > first :], False))
 
     ticks = max((end for _, _, windows, _ in watched for _, end in windows), default=1)
     rows = [

@@ -18,7 +18,7 @@ _MOST_STRETCHES = 40
 _SPARE = 0.03  # Of a drive's span, left over at the end of a full move
 _BEYOND = 0.004  # Of a kept sensor's span
 _COUPLING = 5.0  # The cost of another output's moving by a whole step, as a share
-_OVERSHOOT = 3.0
+_OVERSHOOT = 6.0  # Likewise for a whole step of overshoot
 _EFFORT = 0.05  # The cost of a drive's travel over its span, as a share
 _LOAD, _KNOCK = 0.02, 0.15  # Of a drive's span
 
@@ -136,9 +136,10 @@ class Verifier:
         errors = (y[:, self._outputs] - wanted) / self._spans / size
         own, others = errors[:, index] * np.sign(end - start), abs(np.delete(errors, index, axis=1))
         ticks = settling_ticks(own + 1) or 1.0
-        area = abs(own).sum() + _OVERSHOOT * own.clip(0).sum() + others.sum()
+        area = abs(own).sum() + others.sum()
         # A narrower band than the promised one, so that a slightly different plant keeps to that.
         area += (settling_ticks(own + 1, BAND / 2) or 1.0) / 2
+        area *= 1 + _OVERSHOOT * max(0.0, own.max() - self._asked.overshoot / 100)
         area *= 1 + _COUPLING * others.max(initial=0)
         area *= 1 + _EFFORT * (abs(np.diff(u, axis=0)) / self._drive_spans).sum()
         found.costs[name] = found.costs.get(name, 0.0) + float(np.log(area)) / 4

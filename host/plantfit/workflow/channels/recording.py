@@ -40,13 +40,18 @@ def independent(signals: list[Excitation]) -> list[Excitation]:
 
 
 def moves(
-    ranges: Mapping[str, Any], samples: int, share: float, seed: int
+    ranges: Mapping[str, Any],
+    samples: int,
+    share: float,
+    seed: int,
+    last: Mapping[str, float] | None = None,
 ) -> dict[str, Excitation]:
     """Setpoints that visit levels all over that share of each range, at different moments."""
     random, found = np.random.default_rng(seed), {}
     for k, (name, (low, high)) in enumerate(ranges.items()):
         levels = [0.0, *random.permutation(np.linspace(-1, 1, _MOVES + k))]
         values = [(low + high) / 2 + share * (high - low) / 2 * level for level in levels]
+        values += [last[name]] if last else []
         hold = max(1, samples // len(values))
         found[f"setpoint {name}"] = Excitation("sequence", 0, 0, samples, hold, values=values)
     return found

@@ -8,11 +8,14 @@ import numpy as np
 
 from plantfit.blocks.excitations import Excitation
 from plantfit.control.multivariable.controller import MultivariableController
+from plantfit.control.multivariable.law import accepted
+from plantfit.control.multivariable.plant import held
 from plantfit.control.specification import widened
 from plantfit.device.board import Board
 from plantfit.errors import DesignError, FitError, RigError
 from plantfit.identify.fitting import fit
 from plantfit.identify.holdout import cut
+from plantfit.models.equilibria import equilibrium
 from plantfit.models.model import Model
 from plantfit.records.record import Record
 from plantfit.report.judging import Verdict, judge
@@ -35,12 +38,14 @@ _START = 0.1  # The share of a record in which a plant may still lie on a stop, 
 _EXPLORED = 0.8  # Of the range
 _INSIDE = 0.06  # Of a state's bounds, at each end, while only the first model keeps them
 _DITHER = 0.5  # Of the first experiment's amplitude
+_JOLT = 0.05  # Of half of a drive's span
+_NEAR = 0.03  # Of a step, for most of the trial
 _RETRIED = ("ringing", "model_mismatch", "no_response")
 
 
 @dataclass(frozen=True)
 class ChannelTuning:
-    """`verified` says that each output's trial steps went as designed, within every bound."""
+    """`verified` says that each output's trial steps went as designed, or near it."""
 
     checkup: ChannelCheckup
     controller: MultivariableController
@@ -92,7 +97,7 @@ def tune_channels(
         controller = design_channels(model, caution, **specification)
         progress("Trying steps on the plant ...")
         try:
-            trial = run(board, controller, watch=watch, **trial_steps(controller))
+            trial = _trial(board, controller, watch)
         except FaultError as error:
             if error.fault not in _RETRIED or caution == _CAUTIONS[-1]:
                 error.record.save(files.path("run", "run.csv"))
@@ -100,29 +105,69 @@ def tune_channels(
             board.stop()
             continue
         verdict = judge(trial)
-        if verdict.passed:
+        if verified := _passes(controller, trial, verdict):
             break
     controller.save(files.path("controller", "controller.json"))
     compile_table(controller).save(files.path("table", "controller.table"))
     trial.save(files.path("run", "run.csv"))
-    if verdict.passed:
+    if verified:
         upload(board, files.made["table"])
     write_report([first, model, trial], files.path("report", "report.html"))
-    return ChannelTuning(checkup, controller, trial, verdict, verdict.passed, files.made)
+    return ChannelTuning(checkup, controller, trial, verdict, verified, files.made)
 
 
-def trial_steps(controller: MultivariableController) -> dict[str, Any]:
-    """To the start of each output's checked step, and then that step for one after another."""
+def _trial(board: Board, controller: MultivariableController, watch: Watch | None) -> Record:
+    """Every output's checked step backwards at once, and then forwards for one after another."""
     steps = controller.predicted
     now = {name: step.start for name, step in steps.items()}
-    course = [now, now]
+    course = [{name: step.target for name, step in steps.items()}, now]
     for name, step in steps.items():
         course.append(course[-1] | {name: step.target})
     longest = max(step.settling or 0 for step in (*steps.values(), *controller.full_moves.values()))
-    return {
-        "setpoint": {name: [each[name] for each in course] for name in now},
-        "every": 3 * longest,
-    }
+    seconds = max(3 * longest, 8 / controller.margins.bandwidth)
+    hold, whole = round(seconds / controller.period) + 10, course + _parking(board, controller)
+    setpoints = {name: [each[name] for each in whole] for name in now}
+    trial = run(board, controller, setpoint=setpoints, every=hold * controller.period, watch=watch)
+    # The plant may still be moving from the last experiment, so the first hold proves nothing.
+    return cut(trial, len(trial) // len(whole), len(trial) * len(course) // len(whole))
+
+
+def _passes(controller: MultivariableController, trial: Record, verdict: Verdict) -> bool:
+    """Under a disturbance that never rests nothing settles, so staying near will do."""
+    if verdict.passed or verdict.level == "bad":
+        return verdict.passed
+    steps, names = controller.predicted, [channel.name for channel in trial.outputs]
+    stepping = slice(len(trial) // (len(steps) + 1), None)
+    for name, step in steps.items():
+        reference = trial.extras["reference" + f" {name}" * (len(names) > 1)]
+        error = abs(trial.Y[:, names.index(name)] - reference)[stepping]
+        if not np.nanquantile(error, 0.7) < _NEAR * abs(step.target - step.start):
+            return False
+    return all(finding.code != "ringing" for finding in verdict.findings)
+
+
+def _parking(board: Board, controller: MultivariableController) -> list[dict[str, float]]:
+    """The setpoints at which a run can end, if letting go elsewhere might jolt a kept state.
+
+    A motor that is let go at speed brakes with far more current than it ran on.
+    """
+    model, asked = controller.model, controller.specification
+    rests = {drive.name: drive.rest for drive in board.rig().drives}
+    idle = np.array([rests.get(channel.name, np.nan) for channel in model.inputs])
+    corners = np.transpose(list(asked.setpoints.values()))
+    apart = [abs(held(model, asked, ends).input - idle) for ends in corners]
+    if set(asked.keep) <= set(asked.setpoints) or (
+        np.nanmax(apart / controller.law.plant.input_scale) < _JOLT
+    ):
+        return []
+    outputs = np.atleast_1d(equilibrium(model, input=idle).output)
+    return [
+        {
+            channel.name: float(np.clip(value, *accepted(model, asked, channel.name)))
+            for channel, value in zip(model.outputs, outputs, strict=True)
+            if channel.name in asked.setpoints
+        }
+    ]
 
 
 def _fitted(records: list[Record], progress: Progress) -> Model:
@@ -154,10 +199,10 @@ def _explored(board: Board, first: Record, model: Model, out: Path, watch: Watch
         raise DesignError(f"The first model cannot carry an experiment. {error}") from None
     rig, signal = board.rig(), first.info["excitation"]
     longest = max(step.settling or 0 for step in gentle.full_moves.values())
-    samples = max(len(first), round(12 * longest / first.period))
+    samples = max(len(first), round(14 * longest / first.period))
     usual = Excitation("prbs", 0.0, 0.0, samples, signal["hold"], seed=signal["seed"] + 10)
     sizes = [levels(rig.loop(0, j), None, None)[1] for j in range(len(rig.drives))]
     dithers = [replace(usual, amplitude=_DITHER * first.info["signal_share"] * s) for s in sizes]
     ranges = {name: (step.start, step.target) for name, step in gentle.full_moves.items()}
-    setpoints = moves(ranges, samples, _EXPLORED, usual.seed)
+    setpoints = moves(ranges, samples, _EXPLORED, usual.seed, *_parking(board, gentle))
     return record_under(board, compile_table(gentle), dithers, setpoints, out, watch)
