@@ -14,12 +14,11 @@ from support.rigs import board_with, varied
 
 sys.path.append(str(Path(__file__).parents[2] / "tools" / "benchmarks"))
 import random_rigs
-import rig_kinds
 
 
 @pytest.mark.parametrize("kind", ["beam", "ball_in_tube", "belt", "maglev", "buck"])
 def test_a_random_rig_holds_and_its_reported_margin_is_true(kind):
-    result = random_rigs.trial(rig_kinds.task(kind, 0), Path("out"))
+    result = random_rigs.trial(random_rigs.drawn(kind, 0), Path("out"))
     assert result.outcome == "holds", result.text
     assert result.plant_time <= 1 and not abs(result.peak_error) > 0.25
 
@@ -91,7 +90,7 @@ def test_record_walks_an_unstable_plant_under_a_pid_and_run_says_what_was_not_me
     rig = varied("maglev", experiment={"range": None, "pid": None})
     walk = plantfit.record("emulator:maglev", rig=rig, range=(11, 13), pid=(-0.8, -3, -0.02))
     assert 10.4 < walk.y.min() < 11.2 and 12.8 < walk.y.max() < 13.6
-    controller = plantfit.design(plantfit.fit(walk, "linear"))
-    assert abs(controller.model.poles()).max() > 1
+    controller = plantfit.design(plantfit.fit(walk, max_regions=3))
+    assert controller.inverse.plant.poles.real.max() > 0.02
     run = plantfit.run("emulator:maglev", controller, setpoint=[12, 14.2], every=1, rig=rig)
     assert "unmeasured" in [finding.code for finding in plantfit.judge(run).findings]

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rig_kinds
 from fault_cases import (
     DISTURBANCES,
     MOMENTS,
@@ -28,6 +27,7 @@ from fault_cases import (
     simulate,
 )
 from lab_rigs import lab_tasks
+from random_rigs import KINDS, drawn
 from rig_kinds import Task
 
 import plantfit
@@ -170,10 +170,8 @@ def main() -> None:
     parser.add_argument("--keep", type=Path)
     parser.add_argument("--only", choices=["faults", "healthy"])
     options = parser.parse_args()
-    drawn = {
-        f"{kind} {options.seed}": rig_kinds.task(kind, options.seed) for kind in rig_kinds.KINDS
-    }
-    tasks = built_in_tasks() | drawn | lab_tasks()
+    random = {f"{kind} {options.seed}": drawn(kind, options.seed) for kind in KINDS}
+    tasks = built_in_tasks() | random | lab_tasks()
     faults: list[Result] = []
     sound: list[Result] = []
     with tempfile.TemporaryDirectory() as folder:

@@ -17,7 +17,8 @@ import numpy as np
 import rig_kinds
 from fault_cases import Conditions, Subject, Trace, simulate
 from lab_rigs import lab_tasks
-from rig_kinds import Task
+from other_rig_kinds import OTHER_KINDS
+from rig_kinds import Draw, Task
 from true_margins import true_sensitivity_peak
 
 import plantfit
@@ -110,6 +111,13 @@ def trial(task: Task, folder: Path) -> Result:
     return Result(outcome, str(scored), *spent, told / max(truths) - 1)
 
 
+KINDS = rig_kinds.KINDS | OTHER_KINDS
+
+
+def drawn(kind: str, seed: int) -> Task:
+    return KINDS[kind](Draw(f"{kind} {seed}"))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="*")
@@ -117,12 +125,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", type=Path)
     options, lab, results = parser.parse_args(), lab_tasks(), []
-    kinds = options.kinds or list(rig_kinds.KINDS)
+    kinds = options.kinds or list(KINDS)
     for index in range(options.rigs or len(options.kinds) or 200):
         kind, seed = kinds[index % len(kinds)], options.seed + index // len(kinds)
         name = kind if kind in lab else f"{kind} {seed}"
         with tempfile.TemporaryDirectory() as folder:
-            task = lab.get(kind) or rig_kinds.task(kind, seed)
+            task = lab.get(kind) or drawn(kind, seed)
             results.append(result := trial(task, (options.keep or Path(folder)) / name))
         print(
             f"{name:18} {result.outcome}: {result.text[:200]}; time {result.plant_time:.2f}, "

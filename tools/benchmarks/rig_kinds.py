@@ -239,7 +239,3 @@ KINDS: dict[str, Callable[[Draw], Task]] = {
         *(aeropendulum, beam, ball_in_tube, maglev, buck),
     )
 }
-
-
-def task(kind: str, seed: int) -> Task:
-    return KINDS[kind](Draw(f"{kind} {seed}"))

@@ -24,7 +24,7 @@ from plantfit.tables.compiler import compile_program
 _VISITS = (0.25, 1.0, 0.94, 0.0, 0.06, 1.0, 0.7, 0.0, 0.3)  # Shares of the range
 _SMALL = 0.15  # A step's error counts as if it were at least this share of the range.
 _LOAD = 0.2  # Of the drive to spare
-_LONGEST_HOLD = 150_000
+_LONGEST_HOLD = 30_000
 _BRAKED = 0.004  # Overshoot of the on-board model, as a share of the step
 _KNEE_STEP = 2.5
 

@@ -45,6 +45,10 @@ class Bench:
             raise Interrupted(self._session.record()) from None
 
     @property
+    def period(self) -> float:
+        return self._session.period
+
+    @property
     def count(self) -> int:
         return self._session.count
 

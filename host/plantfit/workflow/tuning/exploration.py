@@ -28,7 +28,7 @@ from plantfit.workflow.tuning.walking import Escort, Unsteady, escort, walk
 
 _WALKS = 3
 _LIFT_TICKS = 400
-_FIRST_DITHER = 0.02  # Of the drive's span, under the user's PID
+_FIRST_DITHER = 0.01  # Of the drive's span, under the user's PID
 
 
 @dataclass(frozen=True)
@@ -149,11 +149,10 @@ def _under_rough_pid(
             f"experiment.pid does not hold the plant at {middle:.4g} {rig.sensor.unit}. Check the "
             "signs of its gains, which act on the setpoint less the reading, and experiment.centre."
         )
-    size, table = (
-        _FIRST_DITHER * span(frame.limits),
-        compile_program(holding_program(frame, law, speed)),
-    )
+    size = _FIRST_DITHER * span(frame.limits)
     for _ in range(2):
+        drive = float(np.nanmean(bench.recent("drive", _LIFT_TICKS / 2)))
+        table = compile_program(holding_program(frame, law, speed, drive))
         bench.begin(table, middle, Excitation("prbs", 0, size, 100_000, 3))
         bench.wait(2 * _LIFT_TICKS)
         size *= min(5.0, 0.03 * span(outputs) / float(np.nanstd(bench.taken().y)))

@@ -65,7 +65,7 @@ class Escort:
         self, bench: Bench, setpoint: float, signal: Excitation | None = None, pace: float = 1.0
     ) -> None:
         """From the mean drive, since the last one holds some of the signal."""
-        drive = float(np.nanmean(bench.recent("drive", 4 / self.bandwidth)))
+        drive = float(np.nanmean(bench.recent("drive", self.dwell(bench.period))))
         bench.begin(compile_program(self.program(pace * self.speed, drive)), setpoint, signal)
 
     def dwell(self, period: float) -> float:
