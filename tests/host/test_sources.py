@@ -24,7 +24,6 @@ PUBLIC = [
     *("Channel", "Record", "read", "Model", "Region", "load", "from_continuous", "from_discrete"),
     *("fit", "validate"),
 ]
-KNOWN_CIRCLES = "plantfit.control."
 
 
 @pytest.mark.parametrize("module", WITH_EXAMPLES)
@@ -53,4 +52,4 @@ def test_no_modules_import_each_other_in_a_circle():
     ]
     groups = connected_components(np.array(imports), connection="strong")[1]
     circling = modules[np.bincount(groups)[groups] > 1].tolist()
-    assert [name for name in circling if not name.startswith(KNOWN_CIRCLES)] == []
+    assert list(circling) == []

@@ -1,71 +1,40 @@
 """A designed controller."""
 
-from dataclasses import asdict, dataclass, replace
+import json
+from dataclasses import asdict, fields, is_dataclass, replace
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from plantfit.blocks.curves import Curve
 from plantfit.blocks.floating import FloatRun
 from plantfit.blocks.program import Program
-from plantfit.control.feedback import Feedback
-from plantfit.control.inverse import Inverse
+from plantfit.control.designed import Design
 from plantfit.control.law import control_program
 from plantfit.control.margins import Margins
 from plantfit.control.metrics import StepMetrics, out_of_reach, step_metrics
-from plantfit.control.response import Response
 from plantfit.control.simulation import Runner, simulate_loop
-from plantfit.control.specification import Extent, Specification
 from plantfit.errors import DesignError
-from plantfit.models.model import Model
+from plantfit.models import files as model_files
+from plantfit.plain import plain
 from plantfit.records.record import Record
-from plantfit.storage import PathLike
+from plantfit.storage import PathLike, write_whole
 from plantfit.units import time_text
 
+FORMAT, VERSION = "plantfit controller", 2
 _SETTLING_TIMES = 2.5
 
 
-@dataclass(frozen=True)
-class Verification:
-    """Steps of all sizes between the `outputs`, under loads and on quicker and slower models.
+class Controller(Design):
+    """A controller for one loop, from `plantfit.design`, `tune` or `load_controller`.
 
-    `overshoot` is the worst, in percent, and `longest_move` the settling time of the largest step
-    in seconds, or None if it did not settle.
+    Its fields are those of `plantfit.control.designed.Design`.
+
+    >>> model = plantfit.from_continuous([2], [0.5, 1], "10ms", input_range=(0, 5))
+    >>> controller = plantfit.design(model, settling="1s")
+    >>> round(controller.predicted.settling, 1), controller.out_of_reach(4)
+    (1.0, None)
     """
-
-    outputs: tuple[float, float]
-    overshoot: float
-    longest_move: float | None
-
-
-@dataclass(frozen=True, eq=False)
-class Controller:
-    """`margins` has an entry for each of the model's regions: None where the drive does nothing.
-
-    `largest_step` is the largest setpoint step that saturates nothing, and the model is never led
-    by more than `longest_lead`. `approach` takes the distance to the setpoint to that lead, so
-    that a large move can brake in time. `predicted` is the checked step, as the model makes it,
-    and `verified` the worst of steps over the whole range.
-    """
-
-    model: Model
-    specification: Specification
-    extent: Extent
-    inverse: Inverse
-    response: Response
-    feedback: Feedback
-    margins: tuple[Margins | None, ...]
-    drive_noise: float
-    largest_step: float
-    longest_lead: float
-    predicted: StepMetrics
-    approach: Curve | None = None
-    verified: Verification | None = None
-
-    @property
-    def period(self) -> float:
-        return self.model.period
 
     def program(self) -> Program:
         """The law alone. Its table also gets the guards."""
@@ -89,9 +58,12 @@ class Controller:
         return out_of_reach(setpoint, self.extent.reach)
 
     def save(self, path: PathLike) -> None:
-        from plantfit.control.files import save_controller
-
-        save_controller(self, path)
+        """Write it to `path` as JSON, which `plantfit.load_controller` opens."""
+        parts = {field.name: _as_data(getattr(self, field.name)) for field in stored_fields()}
+        parts["inverse"] = asdict(self.inverse)
+        content = {"format": FORMAT, "version": VERSION, **plain(parts)}
+        content["model"] = model_files.to_dict(self.model)
+        write_whole(path, (json.dumps(content, indent=1) + "\n").encode())
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -158,3 +130,13 @@ def margins_text(margins: Margins) -> str:
     parts += [f"gain margin x {margins.gain:.2g}"] if margins.gain else []
     parts += [f"phase margin {margins.phase:.0f} deg"] if margins.phase else []
     return ", ".join(parts)
+
+
+def stored_fields() -> list[Any]:
+    return [field for field in fields(Controller) if field.name not in ("model", "inverse")]
+
+
+def _as_data(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_as_data(item) for item in value]
+    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else value

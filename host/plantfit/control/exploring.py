@@ -89,7 +89,9 @@ def relay_program(frame: Frame, relay: Relay, speed: float) -> Program:
     program.set(switch(ports.started, 0.5, ports.starting, ports.advancing))
     program.set({error: reference - ports.measured})
     ahead = (error + (error - lagging) * (rate * relay.lead)) / relay.band
-    backstop = program.signal("backstop", -_BACKSTOP, _BACKSTOP)
+    # A drive of one sign is only ever cut: more of it would feed a delayed plant's swing.
+    ends = [_BACKSTOP * (frame.limits[0] < 0 or way * relay.height < 0) * way for way in (-1, 1)]
+    backstop = program.signal("backstop", ends[0], ends[1])
     program.set({side: ahead, backstop: ahead / _BACKSTOP_BANDS})
     _show(ports, reference)
     ports.set_drive(bias + (side + backstop) * relay.height)

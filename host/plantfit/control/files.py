@@ -1,14 +1,14 @@
-"""The controller file: versioned JSON that holds the model and every designed number."""
+"""Opens a controller file: versioned JSON that holds the model and every designed number."""
 
 import json
-from dataclasses import MISSING, asdict, dataclass, fields, is_dataclass, replace
+from dataclasses import MISSING, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from plantfit.blocks.curves import Curve
-from plantfit.control.controller import Controller
+from plantfit.control.controller import FORMAT, VERSION, Controller, stored_fields
 from plantfit.control.inverse import Inverse
 from plantfit.control.multivariable import controller as multivariable
 from plantfit.control.specification import recoverable
@@ -17,10 +17,8 @@ from plantfit.errors import DataError, PlantfitError
 from plantfit.models import files as model_files
 from plantfit.models.file_format import tree_from
 from plantfit.models.model import Model
-from plantfit.plain import plain
-from plantfit.storage import PathLike, require_version, write_whole
+from plantfit.storage import PathLike, require_version
 
-FORMAT, VERSION = "plantfit controller", 2
 _VERSIONS = {FORMAT: VERSION, multivariable.FORMAT: multivariable.VERSION}
 _REMEDY = "Make one with `plantfit design MODEL -o FILE`."
 
@@ -41,14 +39,6 @@ class _Inverse:
     curve: Curve | None
 
 
-def save_controller(controller: Controller, path: PathLike) -> None:
-    parts = {field.name: _as_data(getattr(controller, field.name)) for field in _designed()}
-    parts["inverse"] = asdict(controller.inverse)
-    content = {"format": FORMAT, "version": VERSION, **plain(parts)}
-    content["model"] = model_files.to_dict(controller.model)
-    write_whole(path, (json.dumps(content, indent=1) + "\n").encode())
-
-
 def load_controller(path: PathLike) -> Controller | Any:
     """Open a controller file. One of several channels gives a `MultivariableController`."""
     try:
@@ -65,7 +55,7 @@ def load_controller(path: PathLike) -> Controller | Any:
             return multivariable.from_dict(content)
         parts = {
             f.name: msgspec.convert(content[f.name], f.type)
-            for f in _designed()
+            for f in stored_fields()
             if f.name in content or f.default is MISSING
         }
         stored = msgspec.convert(content["inverse"], _Inverse)
@@ -91,13 +81,3 @@ def load_model_or_controller(path: PathLike) -> Model | Controller:
     return (
         load_controller(path) if kind in (FORMAT, multivariable.FORMAT) else model_files.load(path)
     )
-
-
-def _designed() -> list[Any]:
-    return [field for field in fields(Controller) if field.name not in ("model", "inverse")]
-
-
-def _as_data(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return [_as_data(item) for item in value]
-    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else value

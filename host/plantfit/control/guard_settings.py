@@ -6,13 +6,13 @@ after a dead zone or other curve.
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.polynomial import polynomial
 
 from plantfit.arrays import Complexes, Floats
 from plantfit.blocks.curves import Curve
+from plantfit.control.designed import Design
 from plantfit.control.specification import Range, span, widened
 from plantfit.control.transfer import (
     Transfer,
@@ -24,9 +24,6 @@ from plantfit.control.transfer import (
     unit_gain,
 )
 from plantfit.models.transfer import monic
-
-if TYPE_CHECKING:
-    from plantfit.control.controller import Controller
 
 # A move that no working sensor can miss, as a share of the outputs and in deviations of noise
 _CLEAR_SHARE = 0.02
@@ -74,6 +71,7 @@ class GuardSettings:
     averaging: float  # The rate of the load's mean
     drift: float  # How far that mean may move while the reading does not
     jump: float | None  # A change in one round that no drive could make
+    ripple: float = 0.0  # The least by which a loop that rings leaves its setpoint
     observer: LoadObserver | None = None  # None where the law has its own
     curve: Curve | None = None  # From the drive to the effective one
 
@@ -97,7 +95,7 @@ def reading_filter(time: float, noise: float, resolution: float) -> tuple[float,
     return smoothing, max(4.5 * noise * _deviation(_lag(smoothing)), 0.6 * resolution)
 
 
-def guard_settings(controller: "Controller", stages: int) -> GuardSettings:
+def guard_settings(controller: Design, stages: int) -> GuardSettings:
     stride = stride_for(controller.period, stages)
     inverse, extent, limits = controller.inverse, controller.extent, controller.specification.limits
     plant, drives = inverse.plant, inverse.effective(limits)
@@ -132,6 +130,10 @@ def guard_settings(controller: "Controller", stages: int) -> GuardSettings:
     rounds = math.ceil(2 * time)
     apart = max(1, rounds // 200)
     speed = float(abs(np.diff(plant.step((rounds + 1) * stride, apart * stride))).max()) / apart
+    quickest = np.array([min(math.pi, 2 * controller.feedback.bandwidth)])
+    ripple = 0.35 * span(drives) * float(abs(plant.response(quickest))[0])
+    if not extent.reach:  # Its data may have wandered so far that a clear move says little.
+        ripple = min(ripple, 70 * noise)
     jump = None
     if extent.reach:
         jump = 0.15 * span(extent.working) + 12 * noise + 3 * speed * span(drives)
@@ -159,6 +161,7 @@ def guard_settings(controller: "Controller", stages: int) -> GuardSettings:
         averaging=averaging,
         drift=drift,
         jump=jump,
+        ripple=min(clear, ripple),
     )
 
 
@@ -208,7 +211,7 @@ def _deviation(response: Complexes) -> float:
     return math.sqrt(np.trapezoid(abs(response) ** 2, _FREQUENCIES) / math.pi)
 
 
-def _hold_curve(controller: "Controller", tolerance: float) -> Curve:
+def _hold_curve(controller: Design, tolerance: float) -> Curve:
     outputs: Floats = np.linspace(*widened(controller.extent.working, 0.1), 100)
     holds = np.array([controller.inverse.at_rest(output)[0] for output in outputs.tolist()])
     return Curve.through(outputs, holds, tolerance, most=4)

@@ -5,7 +5,7 @@ run by taking a signal out of its range. docs/safety.md explains what they tell 
 """
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -13,13 +13,11 @@ from plantfit.blocks.affine import Affine, Expression, Signal, dot
 from plantfit.blocks.curves import Curve
 from plantfit.blocks.program import Program, switch
 from plantfit.control.chains import Filter, advanced, chain, lean, pull
+from plantfit.control.designed import Design
 from plantfit.control.guard_settings import GuardSettings, guard_settings
 from plantfit.control.ports import Ports
 from plantfit.control.specification import Range, span
 from plantfit_wire import faults
-
-if TYPE_CHECKING:
-    from plantfit.control.controller import Controller
 
 _Rows = Mapping[Signal, Expression]
 
@@ -51,7 +49,7 @@ class LoopPorts(Protocol):
     def setpoint(self) -> Signal | Affine: ...
 
 
-def add_guards(ports: Ports, controller: "Controller") -> None:
+def add_guards(ports: Ports, controller: Design) -> None:
     """Call it before any other step, while `ports.drive` is still the last tick's."""
     guards = Guards(ports, guard_settings(controller, STAGES))
     guards.add(guards.observed_load())
@@ -258,7 +256,10 @@ class Guards:
         return tree
 
     def ringing(self) -> list[Any]:
-        """Count the drive's large swings. Time and new commands take them off the count."""
+        """Count the drive's large swings. Time and new commands take them off the count.
+
+        The reading must swing too: a coarse sensor's steps kick the drive while the plant rests.
+        """
         program, ports, settings = self._program, self._ports, self._settings
         limits = settings.limits
         swing = _SWING * span(limits)
@@ -266,12 +267,19 @@ class Guards:
         extreme = program.signal("extreme drive", *limits)
         rising = program.signal("drive rising", 0, 1)
         tripped = program.signal("ringing", 0, _SWINGS, fault=faults.RINGING)
+        away = program.signal("away from the setpoint", 0, 1)
         rate = min(settings.bandwidth * settings.stride, 0.5)
         fading = {count: count - rate / _SLOWEST_SWING}
 
         def going(sign: int) -> Any:
             onward = {extreme: ports.drive, **fading}
-            turn = {extreme: ports.drive, rising: float(sign < 0), count: count + 1, tripped: count}
+            turn = {
+                extreme: ports.drive,
+                rising: float(sign < 0),
+                count: count + away,
+                tripped: count,
+                away: 0.0,
+            }
             ahead = (ports.drive - extreme) * sign
             return switch(ahead, 0.0, switch(ahead, -swing, turn, fading), onward)
 
@@ -280,7 +288,9 @@ class Guards:
         last = program.signal("last command", *command.bounds())
         same = {} if self.stage is None else {self._started: 1.0}
         changed, moved = {last: command, count: count - 3, **same}, command - last
+        error, left = self._reading - ports.setpoint, {away: 1.0, **same}
+        steady = switch(error, -settings.ripple, left, switch(error, settings.ripple, same, left))
         return [
             switch(rising, 0.5, going(-1), going(1)),
-            switch(moved, -1.0, changed, switch(moved, 1.0, same, changed)),
+            switch(moved, -1.0, changed, switch(moved, 1.0, steady, changed)),
         ]

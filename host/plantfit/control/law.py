@@ -7,7 +7,7 @@ saturation and has nothing to wind up.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from plantfit.blocks.curves import Curve
 from plantfit.blocks.program import Program, switch
 from plantfit.control.adaptation import Adaptation
 from plantfit.control.chains import advanced, chain, lean, pull
+from plantfit.control.designed import Design
 from plantfit.control.feedback_rows import FeedbackRows
 from plantfit.control.guards import add_guards
 from plantfit.control.ports import Ports
@@ -24,14 +25,11 @@ from plantfit.control.tracking import watch
 from plantfit.control.transfer import Coefficients, Transfer, continuous
 from plantfit.models.tree import Split, leaves, mapped
 
-if TYPE_CHECKING:
-    from plantfit.control.controller import Controller
-
 _LITTLE = 0.12  # Of the drive's span: a hold that needs no warm-up
 _HALF_A_COUNT = 1.8  # In standard deviations of a reading's rounding error
 
 
-def control_program(controller: "Controller", guarded: bool = False) -> Program:
+def control_program(controller: Design, guarded: bool = False) -> Program:
     law = _Law(controller)
     if guarded:
         add_guards(law.ports, controller)
@@ -45,7 +43,7 @@ def control_program(controller: "Controller", guarded: bool = False) -> Program:
 class _Law:
     """Drives here are effective ones: what is left after the model's dead zone or other curve."""
 
-    def __init__(self, controller: "Controller") -> None:
+    def __init__(self, controller: Design) -> None:
         asked, loop = controller.specification, controller.response.loop
         self.controller, self.inverse = controller, controller.inverse
         self.plant, self.drives = self.inverse.plant, self.inverse.effective(asked.limits)

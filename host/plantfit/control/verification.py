@@ -12,7 +12,8 @@ import numpy as np
 
 from plantfit.arrays import Floats
 from plantfit.blocks.curves import Curve
-from plantfit.control.controller import Controller, Verification
+from plantfit.control.controller import Controller
+from plantfit.control.designed import Verification
 from plantfit.control.metrics import settling_ticks
 from plantfit.control.simulation import Runner, simulate_loop
 from plantfit.control.specification import Range, span

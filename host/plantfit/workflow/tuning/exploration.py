@@ -22,6 +22,7 @@ from plantfit.tables.compiler import compile_program
 from plantfit.tables.linking import board_period
 from plantfit.units import seconds
 from plantfit.workflow.checking import Checkup, reversed_sign
+from plantfit.workflow.session import FaultError
 from plantfit.workflow.tuning.bench import Bench
 from plantfit.workflow.tuning.probing import Rest, depart, listen, rock
 from plantfit.workflow.tuning.walking import Escort, Unsteady, escort, walk
@@ -108,7 +109,12 @@ def explore(
             return Exploration(checkup, outputs, walked + records, injections, chosen)
         except Unsteady as unsteady:
             seen.append(unsteady.record)
-            model = bench.meanwhile(lambda: _first_model(seen))
+        except FaultError as error:
+            # The guards know only the first model, which may be what is wrong. No heater is risked.
+            if error.fault not in ("ringing", "model_mismatch") or rig.is_heater:
+                raise
+            seen = [error.record]
+        model = bench.meanwhile(lambda: _first_model(seen))  # noqa: B023
     raise RigError(
         "No cautious feedback held the plant on its way through experiment.range. If it cannot "
         "stand alone, give a rough experiment.pid that holds it; or else narrow the range."
