@@ -17,12 +17,14 @@ class Verification:
     """Steps of all sizes between the `outputs`, under loads and on quicker and slower models.
 
     `overshoot` is the worst, in percent, and `longest_move` the settling time of the largest step
-    in seconds, or None if it did not settle.
+    in seconds, or None if it did not settle. `error` ranks designs for one plant: the geometric
+    mean of the summed errors after steps and after a load, with a price on overshoot.
     """
 
     outputs: tuple[float, float]
     overshoot: float
     longest_move: float | None
+    error: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,7 @@ from plantfit.control.specification import (
     widened,
 )
 from plantfit.control.transfer import Transfer, roots
-from plantfit.control.verification import Startable, Verifier
+from plantfit.control.verification import Moves, Startable, Verifier
 from plantfit.errors import DesignError, TableError
 from plantfit.models.model import Model
 from plantfit.units import time_text
@@ -48,8 +48,7 @@ _UNKNOWN_NOISE = 4e-4  # Of the outputs
 _FASTEST_RESPONSE = 0.6  # In radians a tick
 _RESPONSE_LEAD = 3.0  # Times the feedback's bandwidth
 _LONGEST_LEAD = 64.0  # Times the largest step that saturates nothing
-_OVERSHOOTS = 0.01, 0.04  # Shares of a step that are free: on the model, and on uncertain ones
-_AS_GOOD = 1.1  # A gentler response is worth this much more error.
+_AS_GOOD = 1.05  # A gentler response is worth this much more error.
 _SPREAD = 0.04, 0.12
 _UNSTABLE = "no feedback is both safely stable in every region and quiet enough for the sensor"
 
@@ -192,11 +191,9 @@ class Designer:
         promised = replace(controller.specification, settling=settling)
         if missed := shortfall(promised, step, self.period):
             return f"{missed} on the model"
-        uncertain = self._verifier.uncertain(controller, table)
-        excess = np.array([moves.overshoot, uncertain]) - _OVERSHOOTS - asked.overshoot / 100
-        verified = self._verifier.summary(moves, uncertain)
+        verified = self._verifier.summary(controller, table, moves)
         controller = replace(controller, specification=promised, predicted=step, verified=verified)
-        return moves.error * (1 + 15 * np.maximum(excess, 0).sum()), controller
+        return verified.error, controller
 
     def around(self, feedback: Feedback) -> Controller:
         """An unchecked controller with this feedback: all that guards need."""
@@ -254,19 +251,19 @@ class Designer:
             [math.inf] * 2,
         )
 
-        def measured(controller: Controller) -> tuple[Controller, Startable]:
+        def measured(controller: Controller) -> tuple[Controller, Startable, Moves]:
             controller, table, moves = self._verifier.braked(controller, knees)
-            step, verified = (
-                controller.measure_step(table.start()),
-                self._verifier.summary(moves, 0),
+            return (
+                replace(controller, predicted=controller.measure_step(table.start())),
+                table,
+                moves,
             )
-            return replace(controller, predicted=step, verified=verified), table
 
-        controller, table = measured(controller)
+        controller, table, moves = measured(controller)
         for _ in range(3 * (asked.step > controller.largest_step)):
             if controller.predicted.overshoot > asked.overshoot + _OVER_BY / 2:
                 knees[:] = [min(knee, asked.step) / 2 for knee in knees]
-                controller, table = measured(controller)
+                controller, table, moves = measured(controller)
         for _ in range(0 if asked.reference else 3):
             took = controller.predicted.settling
             if took is None or took <= _ON_TIME * asked.settling:
@@ -280,12 +277,8 @@ class Designer:
             step = sooner[0].predicted
             if (step.settling or took) >= took or step.overshoot > asked.overshoot + _OVER_BY:
                 break
-            controller, table = sooner
-        assert controller.verified
-        worst = max(
-            controller.verified.overshoot, 100 * self._verifier.uncertain(controller, table)
-        )
-        return replace(controller, verified=replace(controller.verified, overshoot=worst))
+            controller, table, moves = sooner
+        return replace(controller, verified=self._verifier.summary(controller, table, moves))
 
     def _assembled(self, asked: Specification, response: Response) -> Controller:
         assert self.feedback

@@ -258,7 +258,7 @@ class Guards:
     def ringing(self) -> list[Any]:
         """Count the drive's large swings. Time and new commands take them off the count.
 
-        The reading must swing too: a coarse sensor's steps kick the drive while the plant rests.
+        The reading must cross its setpoint too: a coarse sensor's steps only kick the drive.
         """
         program, ports, settings = self._program, self._ports, self._settings
         limits = settings.limits
@@ -267,7 +267,7 @@ class Guards:
         extreme = program.signal("extreme drive", *limits)
         rising = program.signal("drive rising", 0, 1)
         tripped = program.signal("ringing", 0, _SWINGS, fault=faults.RINGING)
-        away = program.signal("away from the setpoint", 0, 1)
+        crossed, high = (program.signal(name, 0, 1) for name in ("crossed", "reading high"))
         rate = min(settings.bandwidth * settings.stride, 0.5)
         fading = {count: count - rate / _SLOWEST_SWING}
 
@@ -276,9 +276,9 @@ class Guards:
             turn = {
                 extreme: ports.drive,
                 rising: float(sign < 0),
-                count: count + away,
+                count: count + crossed,
                 tripped: count,
-                away: 0.0,
+                crossed: 0.0,
             }
             ahead = (ports.drive - extreme) * sign
             return switch(ahead, 0.0, switch(ahead, -swing, turn, fading), onward)
@@ -288,8 +288,14 @@ class Guards:
         last = program.signal("last command", *command.bounds())
         same = {} if self.stage is None else {self._started: 1.0}
         changed, moved = {last: command, count: count - 3, **same}, command - last
-        error, left = self._reading - ports.setpoint, {away: 1.0, **same}
-        steady = switch(error, -settings.ripple, left, switch(error, settings.ripple, same, left))
+        error = self._reading - ports.setpoint
+        below, above = ({crossed: 1.0, high: side, **same} for side in (0.0, 1.0))
+        steady = switch(
+            high,
+            0.5,
+            switch(error, settings.ripple, same, above),
+            switch(error, -settings.ripple, below, same),
+        )
         return [
             switch(rising, 0.5, going(-1), going(1)),
             switch(moved, -1.0, changed, switch(moved, 1.0, steady, changed)),

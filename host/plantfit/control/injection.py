@@ -16,9 +16,12 @@ _SPACING = 1.13  # From one tone to the next, where the period allows
 
 
 def tones(samples: int) -> NDArray[np.int_]:
-    """Harmonics of a period of so many values, up to near the Nyquist frequency."""
+    """Harmonics of a period of so many values, up to near the Nyquist frequency.
+
+    They are odd, so what a curved plant makes of two of them falls on no third.
+    """
     count = math.ceil(math.log(0.42 * samples) / math.log(_SPACING))
-    return np.unique(np.geomspace(1, 0.42 * samples, count).round().astype(int))
+    return np.unique(np.geomspace(1, 0.42 * samples, count).astype(int) | 1)
 
 
 def multisine(samples: int, sizes: Floats) -> Floats:

@@ -84,7 +84,9 @@ def measured_member(inverse: Inverse, injection: Injection, grid: Floats) -> Mem
     )
     miss = abs(response - modelled) ** 2
     believed = modelled + (response - modelled) * miss / (miss + (_SIGMAS * error) ** 2 + 1e-300)
-    ratio = np.log(believed / modelled)
+    # A real difference spans neighbouring tones. One tone's own counts as uncertainty.
+    smooth = np.convolve(np.pad(believed / modelled, 1, "edge"), [0.25, 0.5, 0.25], "valid")
+    spread, ratio = np.maximum(spread, abs(believed - smooth * modelled)), np.log(smooth)
     # Far below the lowest tone only the size of the difference is kept.
     slow = np.clip(ratio.real[:3].mean(), -0.7, 0.7)
     known, places = np.log(np.append(tones[0] / 4, tones)), np.log(grid)

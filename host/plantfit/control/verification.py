@@ -25,6 +25,9 @@ from plantfit.tables.compiler import compile_program
 _VISITS = (0.25, 1.0, 0.94, 0.0, 0.06, 1.0, 0.7, 0.0, 0.3)  # Shares of the range
 _SMALL = 0.15  # A step's error counts as if it were at least this share of the range.
 _LOAD = 0.2  # Of the drive to spare
+_SMALL_LOAD = 0.03  # Of the drive's span
+_FREE_OVERSHOOT = 0.01, 0.04  # Shares of a step: on the model, and on the uncertain ones
+_CHATTER = 0.03
 _LONGEST_HOLD = 30_000
 _BRAKED = 0.004  # Overshoot of the on-board model, as a share of the step
 _KNEE_STEP = 2.5
@@ -41,13 +44,15 @@ class Moves:
     """`error` is in ticks: the mean over the steps of their summed error over their size.
 
     `overshoot` is the plant's worst share of a step, and `unbraked` the on-board model's, on the
-    way down and on the way up. `longest` is the most ticks that a step took to settle.
+    way down and on the way up. `longest` is the most ticks that a step took to settle, and
+    `chatter` the drive's worst deviation at rest, as a share of its span.
     """
 
     error: float
     overshoot: float
     unbraked: tuple[float, float]
     longest: float
+    chatter: float
 
 
 class Verifier:
@@ -81,24 +86,45 @@ class Verifier:
             for way in late:
                 knees[way] = min(knees[way], span(self._outputs) / 2) / _KNEE_STEP
 
-    def uncertain(self, controller: Controller, table: Startable) -> float:
-        """The worst overshoot on the other models, each under a load."""
+    def _uncertain(self, controller: Controller, table: Startable) -> list[Moves]:
+        """On the other models, each with a load and noise."""
         low, high = controller.inverse.effective(controller.specification.limits)
         holds = [controller.inverse.at_rest(end)[0] for end in self._outputs]
-        spare = max(0.0, min(high - max(holds), min(holds) - low))
+        spare = max(0.01 * (high - low), min(high - max(holds), min(holds) - low))
         cases = zip(self._others, (-_LOAD * spare, _LOAD * spare), strict=True)
-        return max(self.moves(controller, table, *case).overshoot for case in cases)
+        return [self.moves(controller, table, *case) for case in cases]
 
-    def summary(self, moves: Moves, overshoot: float) -> Verification:
+    def summary(self, controller: Controller, table: Startable, moves: Moves) -> Verification:
         longest = moves.longest * self._model.period if math.isfinite(moves.longest) else None
-        return Verification(self._outputs, 100 * min(1e6, max(moves.overshoot, overshoot)), longest)
+        others = self._uncertain(controller, table)
+        # Some of the noise passes to the output, and is no overshoot.
+        unseen = 1.5 * (self._model.evidence.noise or 0.0) / (_SMALL * span(self._outputs))
+        uncertain = max(0.0, max(each.overshoot for each in others) - unseen)
+        excess = np.array([moves.overshoot, uncertain]) - _FREE_OVERSHOOT
+        price = 1 + 15 * np.maximum(excess - controller.specification.overshoot / 100, 0).sum()
+        price *= max(1.0, min(each.chatter for each in others) / _CHATTER)
+        error = price * math.sqrt(moves.error * self._load_error(controller, table))
+        worst = 100 * min(1e6, max(moves.overshoot, uncertain))
+        return Verification(self._outputs, worst, longest, float(error))
+
+    def _load_error(self, controller: Controller, table: Startable) -> float:
+        """At the middle of the range, for a unit of load."""
+        load, middle = _SMALL_LOAD * span(controller.specification.limits), sum(self._outputs) / 2
+        ticks = min(_LONGEST_HOLD, math.ceil(40 / controller.feedback.bandwidth))
+        run = simulate_loop(table.start(), self._model, np.full(ticks, middle), load=-load)
+        return float(np.nan_to_num(abs(run.y - middle).sum() / load, nan=1e30))
 
     def moves(
         self, controller: Controller, table: Startable, model: Model, load: float = 0
     ) -> Moves:
         targets = np.append(self._start, self._outputs[0] + np.array(_VISITS) * span(self._outputs))
         hold = self._hold_for(controller)
-        run = simulate_loop(table.start(), model, np.repeat(targets, hold), load=load)
+        noise = np.zeros(1)
+        if load:
+            deviation = model.evidence.noise or 0.0
+            noise = np.random.default_rng(0).normal(0, deviation, hold * len(targets))
+        run = simulate_loop(table.start(), model, np.repeat(targets, hold), load=load, noise=noise)
+        resting = np.nan_to_num(run.u.reshape(-1, hold)[1:, -hold // 4 :], nan=1e6)
         sizes = np.diff(targets)
 
         def beyond(values: Floats) -> Floats:
@@ -114,6 +140,7 @@ class Verifier:
             max(0.0, float((plant.max(axis=1) * weights).max())),
             (float(own[sizes < 0].max()), float(own[sizes > 0].max())),
             max(math.inf if ticks is None else ticks for ticks in settling),
+            float(resting.std(axis=1).max()) / span(controller.specification.limits),
         )
 
     def _hold_for(self, controller: Controller) -> int:

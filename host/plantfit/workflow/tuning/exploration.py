@@ -1,7 +1,9 @@
 """From an unknown plant to records that cover its range."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,10 +14,9 @@ from plantfit.control.injection import Injection
 from plantfit.control.pid import Pid
 from plantfit.control.specification import Range, span, widened
 from plantfit.control.transfer import Transfer
-from plantfit.errors import RigError
+from plantfit.errors import DesignError, FitError, RigError, TableError
 from plantfit.identify.fitting import fit
 from plantfit.identify.holdout import cut
-from plantfit.models.model import Model
 from plantfit.records.record import Record
 from plantfit.rigs.rig import Experiment, Rig
 from plantfit.tables.compiler import compile_program
@@ -82,7 +83,6 @@ def explore(
     progress("Probing the plant ...")
     law = None
     if first:
-        model = fit(first.record, "linear")
         rest = listen(bench, frame)
         checkup, outputs, seen = first.checkup, first.outputs(rig, rest.reading), [first.record]
     else:
@@ -99,10 +99,9 @@ def explore(
                     f"The rig is not ready.\n{replace(checkup, problems=(reversed_sign(rig),))}"
                 )
             seen = [_off_the_stop(rock(bench, frame, rest, outputs, left), rest, rig)]
-        model = bench.meanwhile(lambda: _first_model(seen))
     records = seen[:] if first else []
     for _ in range(_WALKS):
-        chosen = bench.meanwhile(lambda: escort(frame, model, outputs, law))  # noqa: B023
+        chosen = bench.meanwhile(partial(_first_escort, frame, seen, outputs, law))
         progress(f"Walking from {outputs[0]:.4g} to {outputs[1]:.4g} {rig.sensor.unit} ...")
         try:
             walked, injections = walk(bench, frame, outputs, chosen)
@@ -114,7 +113,6 @@ def explore(
             if error.fault not in ("ringing", "model_mismatch") or rig.is_heater:
                 raise
             seen = [error.record]
-        model = bench.meanwhile(lambda: _first_model(seen))  # noqa: B023
     raise RigError(
         "No cautious feedback held the plant on its way through experiment.range. If it cannot "
         "stand alone, give a rough experiment.pid that holds it; or else narrow the range."
@@ -128,8 +126,14 @@ def rough_law(gains: tuple[float, float, float], period: float) -> Transfer:
     return Pid(kp, ki, kd, max(period / 2, abs(kd / kp) / 15 if kp else 0.0)).law(period)
 
 
-def _first_model(records: list[Record]) -> Model:
-    return fit(records, "linear", max_order=4)
+def _first_escort(
+    frame: Frame, records: list[Record], outputs: Range, law: Transfer | None
+) -> Escort:
+    """From so little data, a simpler model may serve where the best-fitting one is absurd."""
+    for order in (4, 2):
+        with suppress(DesignError, FitError, TableError):
+            return escort(frame, fit(records, "linear", max_order=order), outputs, law)
+    return escort(frame, fit(records, "linear", order=1), outputs, law)
 
 
 def _under_rough_pid(

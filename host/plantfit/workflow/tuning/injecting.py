@@ -10,13 +10,12 @@ from plantfit.blocks.excitations import Excitation
 from plantfit.control.exploring import Frame
 from plantfit.control.injection import Injection, multisine, tones
 from plantfit.control.margins import Loop
-from plantfit.control.specification import Range, span
+from plantfit.control.specification import span
 from plantfit.records.record import Record
 
 _LONGEST_PERIOD = 500  # Values; a few periods must fit in a board's memory
 _QUICK = 6.0, 2000  # Seconds, or at most ticks, that it plays however quick the plant
-_WOBBLE = 0.07  # The output's peak, as a share of the range
-_DRIVES = 0.05, 0.3  # The least and the most for the drive's, as shares of its span
+_DRIVES = 0.15, 0.3  # The least and the most for the drive's, as shares of its span
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,16 +28,16 @@ class Multisine:
 
     @classmethod
     def suiting(
-        cls, loop: Loop, bandwidth: float, frame: Frame, outputs: Range, drive: float
+        cls, loop: Loop, bandwidth: float, frame: Frame, room: float, drive: float
     ) -> "Multisine":
-        """As strong as the output's room allows, and the drive's on either side of `drive`."""
+        """As strong as the output's `room` allows, and the drive's on either side of `drive`."""
         quick = min(_QUICK[0] / frame.period, _QUICK[1])
-        ticks = max(0.7 * math.tau / bandwidth, quick / 3, 64)
+        ticks = max(0.85 * math.tau / bandwidth, quick / 2.2, 80)
         hold = math.ceil(ticks / _LONGEST_PERIOD)
         samples = round(ticks / hold)
         gains = np.interp(math.tau * np.fft.rfftfreq(samples) / hold, loop.frequencies, loop.load)
         spare = min(frame.limits[1] - drive, drive - frame.limits[0]) / span(frame.limits)
-        peak, room = np.clip(1.3 * spare, *_DRIVES) * span(frame.limits), _WOBBLE * span(outputs)
+        peak = np.clip(1.3 * spare, *_DRIVES) * span(frame.limits)
         wave = peak * multisine(samples, 1 / np.hypot(1, abs(gains[tones(samples)]) * peak / room))
         wobble = abs(np.fft.irfft(np.fft.rfft(wave) * gains, samples)).max()
         return cls(wave * min(1.0, room / wobble), max(2, round(quick / (samples * hold))), hold)

@@ -19,7 +19,7 @@ from plantfit.workflow.tuning.proving import MeasuredMargins, Proof
 # What is aimed for, and what still passes
 _OVERSHOOT = 0.04, 0.09  # Of a step, beyond what was asked
 _ERROR = 0.003, 0.01  # Of the range, at rest
-_BUZZ = 0.004, 0.012
+_BUZZ = 0.004, 0.01
 _CHATTER = 0.025, 0.03  # Of the drive's span, at rest
 _HUNTING = 0.013, 0.03
 _PEAK = 2.6, 4.0

@@ -102,6 +102,12 @@ def _first_experiment(
     return FirstExperiment(checkup, record(board, out=out, watch=watch, **signal))
 
 
+def _expected_error(controller: Controller) -> float:
+    """The fit in time has seen more of the plant, so the other must promise clearly less."""
+    assert controller.verified
+    return controller.verified.error * (1.0 if controller.model.evidence.fit_percent else 1.25)
+
+
 def _best(attempts: list[Attempt]) -> Attempt:
     """Each later one gave up some speed, so it must be clearly better on the plant."""
     best = attempts[0]
@@ -124,10 +130,14 @@ class _Proving:
         """A gentle controller first, and then the best one, or ever more careful ones."""
         bench, outputs = self._bench, self._explored.outputs
         models = self._fitted()
-        models[0].save(files.path("model", "model.json"))
+        models[0][0].save(files.path("model", "model.json"))
         injections = self._explored.injections
         trials, attempts, blamed = Trials(injections, outputs), list[Attempt](), 0
-        gentle = self._designed(models, replace(trials, caution=_FIRST_CAUTION, slowness=2.0), {})
+        gentle = self._designed(
+            [[model] for rank in models for model in rank],
+            replace(trials, caution=_FIRST_CAUTION, slowness=2.0),
+            {},
+        )
         self._progress("Trying a gentle controller on the plant ...")
         self._records.append(try_gently(bench, *gentle, outputs))
         while len(attempts) < _ATTEMPTS:
@@ -157,29 +167,34 @@ class _Proving:
             if attempt.blames_the_model and (blamed := blamed + 1) <= 2:
                 # The fit has the steps to learn from now. If it learns nothing, try the other.
                 before, models = controller.model, self._fitted() if blamed == 1 else models
-                if blamed == 2 or len(models[0].regions) <= len(before.regions):
-                    models.sort(key=lambda model: model.evidence.method == before.evidence.method)
+                each = [model for rank in models for model in rank]
+                if blamed == 2 or len(each[0].regions) <= len(before.regions):
+                    each.sort(key=lambda model: model.evidence.method == before.evidence.method)
+                    models = [[model] for model in each]
         return attempts
 
-    def _fitted(self) -> list[Model]:
+    def _fitted(self) -> list[list[Model]]:
         self._progress("Fitting ...")
         return self._bench.meanwhile(
             lambda: candidate_models(self._records, self._explored.injections)
         )
 
     def _designed(
-        self, models: list[Model], trials: Trials, asked: dict[str, Any]
+        self, models: list[list[Model]], trials: Trials, asked: dict[str, Any]
     ) -> tuple[Controller, Table]:
         self._progress("Designing ...")
 
         def work() -> tuple[Controller, Table]:
-            errors = []
-            for model in models:
-                try:
-                    controller = design(model, trials=trials, **asked)
-                    return controller, compile_table(controller)
-                except (DesignError, TableError) as error:
-                    errors.append(error)
+            errors, found = [], []
+            for rank in models:
+                for model in rank:
+                    try:
+                        found.append(design(model, trials=trials, **asked))
+                    except (DesignError, TableError) as error:
+                        errors.append(error)
+                if found:
+                    best = min(found, key=_expected_error)
+                    return best, compile_table(best)
             raise errors[0]
 
         return self._bench.meanwhile(work)

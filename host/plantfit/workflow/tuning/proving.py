@@ -91,6 +91,9 @@ def try_steps(bench: Bench, controller: Controller, table: Table, outputs: Range
     here = float(bench.recent("measured", 5).mean())
     near, far = sorted(outputs, key=lambda end: abs(end - here))
     setpoints = [near + share * (far - near) for share in _STEPS]
+    if bench.rig.motion == "speed" and outputs[0] <= 0 <= outputs[1]:
+        # Friction is at its worst in a slow turn.
+        setpoints[-1:-1] = [share * max(outputs, key=abs) for share in (0.13, 0.04)]
     promised = min(max(asked.step, span(outputs) / 5), span(outputs) / 2)
     setpoints.append(setpoints[-1] - math.copysign(promised, far - near))
     linger = max(2 * asked.settling / period, 12 / controller.feedback.bandwidth)

@@ -33,6 +33,7 @@ _DRIVE_NOISE = 0.008
 _LEVELS = (0.07, 0.5, 0.93)  # Shares of the range, from the end nearer to the start
 _WOBBLE = 0.035  # The deviation that the signal may give the output, as a share of the range
 _LAG = 0.15  # How far the plant may trail a moving setpoint, as a share of the range
+_CLEAR = 30  # Times the noise: a wobble that gives a sharp enough response
 _STRONGEST = 0.25  # Of the drive's span
 _DWELL = 4.0  # Radians of the feedback's bandwidth
 _A_LEVEL, _PROOF = 5.0, 2.0  # About how many dwells a level takes, and how many levels the proof
@@ -117,14 +118,16 @@ def walk(
     near, far = sorted(outputs, key=lambda end: abs(end - here))
     levels, dwell = [near + share * (far - near) for share in _LEVELS], escort.dwell(frame.period)
     watched, injections = partial(_watched, bench, frame, outputs, escort), []
-    began = bench.count
+    began, room = bench.count, 2 * _WOBBLE * span(outputs)
+    if bench.rig.motion == "level":  # More would only distort; but a shaft must break free.
+        room = min(room, max(_CLEAR * escort.noise, room / 3))
     for done, level in enumerate(levels):
         escort.take_over(bench, level, escort.stirring)
         bench.expect((len(levels) - done + _PROOF) * _A_LEVEL * dwell)
         go_to(bench, frame, outputs, escort, level)
         watched(dwell)
         drive = float(np.nanmean(bench.recent("drive", dwell)))
-        signal = Multisine.suiting(escort.loop, escort.bandwidth, frame, outputs, drive)
+        signal = Multisine.suiting(escort.loop, escort.bandwidth, frame, room, drive)
         escort.take_over(bench, level, signal.excitation)
         watched(signal.excitation.samples - bench.ticks)
         injections.append(signal.measured(level, bench.taken()))
