@@ -15,7 +15,7 @@ from plantfit.control.multivariable.feedback import Feedback, Search, kept_state
 from plantfit.control.multivariable.gains import Motion, Regulator, regulator
 from plantfit.control.multivariable.law import Builder, Law
 from plantfit.control.multivariable.lookahead import Lookahead, bounds
-from plantfit.control.multivariable.plant import linearised
+from plantfit.control.multivariable.plant import averaged, linearised
 from plantfit.control.multivariable.simulation import Kernel
 from plantfit.control.multivariable.specification import Specification, specified
 from plantfit.control.multivariable.verification import Outcome, Verifier
@@ -68,13 +68,25 @@ def design_multivariable(
     model: Model, compile: Compile, caution: float = 1.0, **options: Any
 ) -> MultivariableController:
     """The options are those of `specified`. A `caution` above one asks for wider margins."""
-    return _Designer(model, specified(model, **options), compile).best(caution)
+    asked, found, refusals = specified(model, **options), [], []
+    # The law is linear, so the model must carry on past its data as well.
+    model = replace(model, state_limits=None)
+    for basis in [model] if model.linear else [model, averaged(model, asked)]:
+        try:
+            found.append(_Designer(model, basis, asked, compile).best(caution))
+        except DesignError as refusal:
+            refusals.append(refusal)
+    if not found:
+        raise refusals[-1]
+    return min(found, key=lambda each: sum(step.settling or 0 for step in each.predicted.values()))
 
 
 class _Designer:
-    def __init__(self, model: Model, asked: Specification, compile: Compile) -> None:
-        self._model, self._asked, self._compile = model, asked, compile
-        self._plant = plant = linearised(model, asked)
+    """The gains are made for `basis`, and tried on `model`."""
+
+    def __init__(self, model: Model, basis: Model, asked: Specification, compile: Compile) -> None:
+        self._model, self._basis, self._asked, self._compile = model, basis, asked, compile
+        self._plant = plant = linearised(basis, asked)
         self._kept = kept_states(model, asked)
         drives, names = list(plant.drives), [channel.name for channel in model.outputs]
         origins, scales = plant.input_origin[drives, None], plant.input_scale[drives, None]
@@ -91,7 +103,7 @@ class _Designer:
         }
 
     def best(self, caution: float) -> MultivariableController:
-        search = Search(self._model, self._asked, self._plant, caution)
+        search = Search(self._basis, self._asked, self._plant, caution)
         feedback = search.best()
         best = self._shaped(feedback)
         # A gentler regulator rejects loads less well, but asks less of the bounds.
@@ -143,12 +155,12 @@ class _Designer:
     def _settling(self, weights: Floats, references: Floats, index: int) -> float:
         return settling_ticks(self._response(weights, references, index)) or _LONGEST_RESPONSE
 
-    def _lookaheads(self, stretch: int) -> Iterator[list[Lookahead]]:
+    def _lookaheads(self, stretch: int, unhelped: tuple[int, ...]) -> Iterator[list[Lookahead]]:
         """Groups of about equal cost, the cheapest first."""
         horizons = stretch // 4, stretch // 2, 3 * stretch // 2
         for windows, sweeps in ((1, 1), (4, 4)):
             for drives in (0, windows)[not self._keep :]:
-                yield [Lookahead(horizon, drives, windows, sweeps) for horizon in horizons]
+                yield [Lookahead(horizon, drives, windows, sweeps, 0.0, unhelped) for horizon in horizons]
 
     def _shaped(self, feedback: Feedback) -> _Candidate:
         """The knees and the reference models that do best with this feedback."""
@@ -165,14 +177,25 @@ class _Designer:
             free = [name not in self._asked.settling for name in self._asked.setpoints]
             each[free, 0] = np.minimum(references[free, 0] * pace, quickest)
         choice = self._scanned(choice, "references", paced, _WORTHWHILE)
+        if len(spans) == len(self._limits) > 1:
+            choice = self._least_coupled(self._tried(choice)).choice
         if (choice.knees < spans).any():
             finer = [choice.knees * 1.22**k for k in range(4, -4, -1)]
             choice = self._scanned(choice, "knees", finer, 0.001)
         best = self._tried(choice)
         return self._looking_ahead(best) if best.outcome.penalty else best
 
+    def _least_coupled(self, best: _Candidate) -> _Candidate:
+        """With no drive to spare, making up for one may only disturb the other outputs."""
+        for drive in range(len(self._limits)):
+            ahead = best.choice.lookahead
+            ahead = replace(ahead, unhelped=(*ahead.unhelped, drive))
+            tried = self._tried(replace(best.choice, lookahead=ahead))
+            best = tried if tried.cost < best.cost - _WORTHWHILE / 10 else best
+        return best
+
     def _looking_ahead(self, best: _Candidate) -> _Candidate:
-        for group in self._lookaheads(best.choice.verifier.stretch):
+        for group in self._lookaheads(best.choice.verifier.stretch, best.choice.lookahead.unhelped):
             tried = [self._tried(replace(best.choice, lookahead=ahead)) for ahead in group]
             cheapest = min(tried, key=lambda candidate: candidate.cost)
             best = cheapest if cheapest.cost < best.cost - _WORTHWHILE else best

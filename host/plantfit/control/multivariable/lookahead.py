@@ -25,7 +25,8 @@ class Lookahead:
     """Each bound is held on its mean over so many windows, which widen up to `horizon` ticks.
 
     The multipliers start from the last tick's, and are improved `sweeps` times. The kept sensors'
-    bounds are drawn in by the share `margin` of their span.
+    bounds are drawn in by the share `margin` of their span. A drive in `unhelped` is only
+    clamped when it saturates, and the others keep to their own outputs.
     """
 
     horizon: int
@@ -33,6 +34,7 @@ class Lookahead:
     sensor_windows: int
     sweeps: int = 1
     margin: float = 0.0
+    unhelped: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +71,10 @@ def bounds(
     holding = np.vstack([np.hstack([motion.step, motion.push]), every[size:]])
     reading = motion.reading + every[at.residuals, :size]
     # Each is a row over (z, drives), its ends, its windows, and whether it is the drives' own.
-    windows = _windows(0, ahead.horizon, ahead.drive_windows)[m == 1 and not ahead.drive_windows :]
-    watched = [(every[size + j], limits[j], windows, True) for j in range(m)]
+    windows = _windows(0, ahead.horizon, ahead.drive_windows)
+    windows *= bool(ahead.drive_windows or m > 1)
+    helped = [j for j in range(m) if j not in ahead.unhelped]
+    watched = [(every[size + j], limits[j], windows, True) for j in helped]
     for j, rate in rates.items():
         change = every[size + j] - every[at.last_drives[j]]
         watched.append((change, np.array([-rate, rate]), windows, True))

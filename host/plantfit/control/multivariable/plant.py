@@ -1,6 +1,6 @@
 """The model as the law sees it: linear, scaled, and with loads that explain an offset."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +11,9 @@ from plantfit.control.specification import span
 from plantfit.errors import DesignError
 from plantfit.models.equilibria import Equilibrium, equilibrium
 from plantfit.models.linear import matrices
-from plantfit.models.model import Model
+from plantfit.models.model import Model, Region
 
+_SAMPLED_POINTS = 300
 _MOST_LAGS = 100
 _UNKNOWN_NOISE = 1e-3  # Of a sensor's scale
 _LEAST_GAIN = 1e-3  # In its weakest direction, over the strongest
@@ -82,6 +83,20 @@ def held(model: Model, asked: Specification, setpoints: Floats) -> Equilibrium:
 
 def middle(asked: Specification) -> Floats:
     return np.asarray(np.mean(list(asked.setpoints.values()), axis=1))
+
+
+def averaged(model: Model, asked: Specification) -> Model:
+    """The linear model with a polytopic one's mean slopes, and its steady state at the middle.
+
+    Slopes at rest mislead where friction or a dead zone lies just there.
+    """
+    centre = held(model, asked, middle(asked))
+    point = np.append(centre.state, centre.input)
+    states = np.column_stack([centre.state] * 2) if model.state_range is None else model.state_range
+    low, high = np.vstack([states, model.input_ranges]).T
+    samples = np.random.default_rng(0).uniform(low, high, (_SAMPLED_POINTS, len(point)))
+    slopes = np.mean([np.hstack(matrices(model, each)[:2]) for each in samples], axis=0)
+    return replace(model, tree=Region.from_rows(np.column_stack([slopes, -slopes @ point])))
 
 
 def linearised(model: Model, asked: Specification) -> Plant:

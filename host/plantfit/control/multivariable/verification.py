@@ -20,6 +20,7 @@ _BEYOND = 0.004  # Of a kept sensor's span
 _COUPLING = 5.0  # The cost of another output's moving by a whole step, as a share
 _OVERSHOOT = 6.0  # Likewise for a whole step of overshoot
 _EFFORT = 0.05  # The cost of a drive's travel over its span, as a share
+_UNSEEN = 5e-4  # Coupling; above it, each halving is worth 2% of the cost.
 _LOAD, _KNOCK = 0.02, 0.15  # Of a drive's span
 
 
@@ -140,7 +141,8 @@ class Verifier:
         # A narrower band than the promised one, so that a slightly different plant keeps to that.
         area += (settling_ticks(own + 1, BAND / 2) or 1.0) / 2
         area *= 1 + _OVERSHOOT * max(0.0, own.max() - self._asked.overshoot / 100)
-        area *= 1 + _COUPLING * others.max(initial=0)
+        coupling = others.max(initial=0)
+        area *= (1 + _COUPLING * coupling) * (1 + coupling / _UNSEEN) ** 0.03
         area *= 1 + _EFFORT * (abs(np.diff(u, axis=0)) / self._drive_spans).sum()
         found.costs[name] = found.costs.get(name, 0.0) + float(np.log(area)) / 4
         found.beyond = max(found.beyond, self._beyond(y))
