@@ -114,6 +114,8 @@ def test_a_motors_true_current_is_kept_in_tuning_and_on_a_quick_full_move():
     with board:
         assert plantfit.tune(board).verified
         run = plantfit.run(board, setpoint=100, duration=1.5)
+    assert plantfit.judge(run).passed
+    assert plantfit.judge(replace(run, y=run.y * [1, 1.2])).findings[0].code == "keep"
     assert max(map(abs, currents)) < 1.05 * 8
     assert abs(run.y[round(1.2 * 0.637 / run.period) :, 0] - 100).max() < 2
 

@@ -8,7 +8,7 @@ from plantfit.report.judging import judge
 from plantfit.report.summary import Summary, Table
 from plantfit.units import amount, time_text
 
-_SAFE_PEAK = 2.0
+SAFE_PEAK = 2.0
 _MOST_STEPS = 50
 
 
@@ -69,10 +69,10 @@ def _thin_margins(controller: Controller) -> list[Finding]:
     thin = {
         str(region): margins
         for region, margins in enumerate(controller.margins, 1)
-        if margins and margins.stable and margins.sensitivity_peak > _SAFE_PEAK
+        if margins and margins.stable and margins.sensitivity_peak > SAFE_PEAK
     }
     where = f" in region {', '.join(thin)}" * (len(controller.margins) > 1)
-    message = f"The sensitivity peak is above {_SAFE_PEAK:g}{where}, so the loop may ring."
+    message = f"The sensitivity peak is above {SAFE_PEAK:g}{where}, so the loop may ring."
     advice = "If it does, design with a lower --feedback."
     if all(
         (m.crossover or 0) * controller.period < controller.feedback.bandwidth / 2

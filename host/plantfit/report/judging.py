@@ -17,6 +17,7 @@ _MOST_SHOWN = 12
 _FEWEST_SAMPLES = 10
 _STRAYS, _STRAYS_FAR = 0.1, 0.25  # RMS from the reference, over the RMS of its motion
 _POOR_TRACKING = 65.0  # Percent. Stricter than for a free run, since the observer helps.
+_PAST_BOUND = 0.025  # Of a kept sensor's span
 _LOGGED = ("setpoint", "reference", "prediction")
 
 
@@ -89,14 +90,29 @@ def judge(run: Record) -> Verdict:
     """
     loops = [_of_loop(loop) for loop in loops_of(run)]
     whole = loops[0] if len(loops) == 1 else _together(loops)
-    stream = stream_findings(run)
+    stream, passed_bounds = stream_findings(run), _passed_bounds(run)
     level = worst([whole.level, "bad" if run.info.get("fault") else "check" if stream else "good"])
-    said, own = whole.verdict, whole.findings
+    level = "bad" if passed_bounds else level
+    said, own = whole.verdict, (*passed_bounds, *whole.findings)
     if run.info.get("fault"):
         said = f"The run ended in the fault '{run.info['fault']}'."
         own = tuple(finding for finding in own if finding.code != "unjudged")
     passed = whole.passed and level != "bad"
     return replace(whole, level=level, verdict=said, findings=(*stream, *own), passed=passed)
+
+
+def _passed_bounds(run: Record) -> list[Finding]:
+    """Only once a sensor has been inside its `keep`: a plant may start outside."""
+    found, keep = [], (run.info.get("asked") or {}).get("keep") or {}
+    for channel, y in zip(run.outputs, run.Y.T, strict=True):
+        if channel.name in keep and np.isfinite(y).sum() >= _FEWEST_SAMPLES:
+            (low, high), known = keep[channel.name], y[np.isfinite(y)]
+            beyond = np.maximum(known - high, low - known)
+            furthest = float(beyond[np.maximum.accumulate(beyond <= 0)].max(initial=0))
+            if furthest > _PAST_BOUND * (high - low) + 4 * float(np.median(abs(np.diff(known)))):
+                message = f"{channel.name} passed its `keep` by {amount(furthest, channel.unit)}."
+                found.append(Finding("keep", message, "Tune again, or check the load."))
+    return found
 
 
 def loops_of(run: Record) -> Iterator[Loop]:
@@ -115,7 +131,7 @@ def loops_of(run: Record) -> Iterator[Loop]:
             u, y = drives[:, min(index, drives.shape[1] - 1)], run.Y[:, index]
             info = _own(run.info, ["resolution"], index, count)
             one = Record(u, y, run.period, output=output, extras=extras, info=info)
-            wishes = _own(asked, ["settling", "overshoot", "reach"], index, count)
+            wishes = _own(asked, ["settling", "overshoot", "reach", "by_size"], index, count)
             yield Loop(one, drives, wishes, tuple(cuts))
 
 

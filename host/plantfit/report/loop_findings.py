@@ -153,6 +153,8 @@ class Loop:
     def _due(self, hold: Hold) -> float:
         """The settling time asked or, for a move that takes the whole drive, the model's own."""
         model, settling = self.run.extras.get("prediction"), float(self.asked["settling"])
+        if by_size := self.asked.get("by_size"):
+            return max(settling, float(np.interp(abs(hold.size), *by_size)))
         if model is None or not hold.size or not self.asked.get("whole_drive"):
             return settling
         ticks = settling_ticks((model[hold.ticks] - hold.start) / hold.size)

@@ -26,7 +26,8 @@ from plantfit.records.reading import read_logs
 from plantfit.records.record import Record
 from plantfit.storage import PathLike
 
-Thing: TypeAlias = Record | Model | Controller | PathLike
+AnyController: TypeAlias = Controller | MultivariableController
+Thing: TypeAlias = Record | Model | AnyController | PathLike
 Reader: TypeAlias = Callable[..., list[Record]]
 
 # How a model or a controller begins, and a table of boxes.
@@ -76,7 +77,7 @@ class Subjects:
 
     logs: dict[str, Log] = field(default_factory=dict)
     models: dict[str, Model] = field(default_factory=dict)
-    controllers: dict[str, Controller] = field(default_factory=dict)
+    controllers: dict[str, AnyController] = field(default_factory=dict)
     runs: dict[str, Record] = field(default_factory=dict)
 
     def record_for(self, model: Model) -> Record | None:
@@ -98,11 +99,10 @@ def gather(things: Iterable[Thing | Sequence[Thing]], reader: Reader = read_logs
         for thing in chain(*listed)
         if not _is_log(thing)
     ]
-    given = [(n, t.model if isinstance(t, MultivariableController) else t) for n, t in given]
     known = [
-        t.model if isinstance(t, Controller) else t
+        t.model if isinstance(t, AnyController) else t
         for _, t in given
-        if isinstance(t, Model | Controller)
+        if isinstance(t, Model | AnyController)
     ]
     read = reader(logs, like=next(iter(known), None)) if logs else []
     names = [Path(log).name for log in logs]
@@ -110,7 +110,7 @@ def gather(things: Iterable[Thing | Sequence[Thing]], reader: Reader = read_logs
     for name, thing in given:
         if isinstance(thing, Model):
             _add(found.models, name or "model", thing)
-        elif isinstance(thing, Controller):
+        elif isinstance(thing, AnyController):
             _add(found.controllers, name or "controller", thing)
         elif not isinstance(thing, Record):
             raise DataError(

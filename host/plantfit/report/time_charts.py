@@ -139,7 +139,7 @@ def predicted_chart(controller: Controller) -> Chart:
 def run_chart(run: Record, measured: str = "measured") -> Chart:
     """A control run, or a model tracked beside its plant."""
     if not run.siso:
-        return _several_loops_chart(run)
+        return _several_loops_chart(run, measured)
     setpoint, reference, prediction = map(run.extras.get, ("setpoint", "reference", "prediction"))
     outputs, errors = [], []
     if setpoint is not None:
@@ -163,13 +163,13 @@ def run_chart(run: Record, measured: str = "measured") -> Chart:
     return Chart("Tracking", TIME, [panel for panel in panels if panel.series], wide=True)
 
 
-def _several_loops_chart(run: Record) -> Chart:
+def _several_loops_chart(run: Record, measured: str) -> Chart:
     """Each output with its setpoint, if it has one, and then each input."""
     loops = {loop.run.output: loop.run for loop in loops_of(run)}
     panels = []
     for output, y in zip(run.outputs, run.Y.T, strict=True):
         alone = loops.get(output) or Record(y, y, run.period, output=output)
-        panels.append(replace(run_chart(alone).panels[0], height=1.6))
+        panels.append(replace(run_chart(alone, measured).panels[0], height=1.6))
     for channel, u in zip(run.inputs, run.U.T, strict=True):
         panels.append(Panel(channel.label, [trace(run, "", u, GREY, "steps", 0.9)], 1.0))
     return Chart("Tracking", TIME, panels, wide=True)

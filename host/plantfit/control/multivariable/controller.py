@@ -68,15 +68,21 @@ class MultivariableController:
         """What a run is judged by, with an entry for each sensor."""
         asked, steps = self.specification, self.predicted
         names = [channel.name for channel in self.model.outputs]
-        per_sensor = {
+        per_sensor: dict[str, Any] = {
             "settling": [asked.settling.get(name) for name in names],
             "overshoot": [steps[name].overshoot if name in steps else None for name in names],
+            "by_size": [self._by_size(name) if name in steps else None for name in names],
         }
         if len(names) == 1:
-            per_sensor = {key: values[0] for key, values in per_sensor.items()}  # type: ignore[misc]
+            per_sensor = {key: values[0] for key, values in per_sensor.items()}
         longest = max(step.settling or 0 for step in (*steps.values(), *self.full_moves.values()))
         limits = list(asked.limits.values())
         return per_sensor | {"limits": limits, "keep": asked.keep, "full_move": longest}
+
+    def _by_size(self, name: str) -> list[list[float]]:
+        """The sizes of the checked step and the full move, and their settling times."""
+        both = self.predicted[name], self.full_moves[name]
+        return [[abs(s.target - s.start) for s in both], [s.settling or 0 for s in both]]
 
     def save(self, path: PathLike) -> None:
         """Write the controller to `path` as JSON, which `plantfit.load_controller` opens."""

@@ -160,7 +160,10 @@ class _Designer:
         horizons = stretch // 4, stretch // 2, 3 * stretch // 2
         for windows, sweeps in ((1, 1), (4, 4)):
             for drives in (0, windows)[not self._keep :]:
-                yield [Lookahead(horizon, drives, windows, sweeps, 0.0, unhelped) for horizon in horizons]
+                yield [
+                    Lookahead(horizon, drives, windows, sweeps, 0.0, unhelped)
+                    for horizon in horizons
+                ]
 
     def _shaped(self, feedback: Feedback) -> _Candidate:
         """The knees and the reference models that do best with this feedback."""

@@ -112,7 +112,7 @@ def tune_channels(
     trial.save(files.path("run", "run.csv"))
     if verified:
         upload(board, files.made["table"])
-    write_report([first, model, trial], files.path("report", "report.html"))
+    write_report([first, controller, trial], files.path("report", "report.html"))
     return ChannelTuning(checkup, controller, trial, verdict, verified, files.made)
 
 
