@@ -2,7 +2,14 @@
 
 
 class PlantfitError(Exception):
-    """Base of every error that a user can cause."""
+    """The base of every error that a user can cause. Its message says what to do.
+
+    >>> try:
+    ...     plantfit.reveal("motor")
+    ... except plantfit.PlantfitError as error:
+    ...     print(error)
+    'motor' is not a mystery plant. Those are numbered, as in mystery-7.
+    """
 
 
 class DataError(PlantfitError):

@@ -2,6 +2,7 @@
 
 import doctest
 import inspect
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -13,34 +14,36 @@ from scipy.sparse.csgraph import connected_components
 import plantfit
 
 ROOT = Path(plantfit.__file__).parent
-PACKAGES = "plantfit.records.", "plantfit.models.", "plantfit.identify."
 WITH_EXAMPLES = [
-    name
+    ".".join(path.relative_to(ROOT.parent).with_suffix("").parts)
     for path in sorted(ROOT.rglob("*.py"))
-    if (name := ".".join(path.relative_to(ROOT.parent).with_suffix("").parts)).startswith(PACKAGES)
-    and ">>>" in path.read_text("utf-8")
+    if re.search(r"^ *>>> ", path.read_text("utf-8"), re.M)
 ]
-PUBLIC = [
-    *("Channel", "Record", "read", "Model", "Region", "load", "from_continuous", "from_discrete"),
-    *("fit", "validate"),
+EXAMPLES = [
+    found
+    for name in WITH_EXAMPLES
+    for found in doctest.DocTestFinder().find(import_module(name))
+    if found.examples
 ]
 
 
-@pytest.mark.parametrize("module", WITH_EXAMPLES)
-def test_examples_run(module):
-    names = {"plantfit": plantfit, "np": np, "Path": Path}
-    failed, tried = doctest.testmod(import_module(module), extraglobs=names)
-    assert tried and not failed
+@pytest.mark.parametrize("docstring", EXAMPLES, ids=lambda found: found.name)
+def test_examples_run(docstring):
+    docstring.globs |= {"plantfit": plantfit, "np": np, "Path": Path}
+    failed, tried = doctest.DocTestRunner(verbose=False).run(docstring)
+    assert (failed, tried) == (0, len(docstring.examples))
 
 
-@pytest.mark.parametrize("name", PUBLIC)
+@pytest.mark.parametrize("name", sorted({*plantfit.__all__} - {"MultivariableController"}))
 def test_a_public_name_has_its_arguments_and_an_example(name):
     thing = getattr(plantfit, name)
     own = vars(thing).items() if name in ("Model", "Record") else ()
     for each in [thing, *(f for key, f in own if inspect.isfunction(f) and key[0] != "_")]:
-        arguments = set(inspect.signature(each).parameters) - {"self"}
+        takes_any = each is plantfit.PlantfitError  # As Exception does, with no signature
+        arguments = set(() if takes_any else inspect.signature(each).parameters) - {"self"}
         said = each.__doc__
         assert ">>>" in said
+        assert "+SKIP" not in said
         assert not [a for a in arguments if f" {a}:" not in said and f"`{a}`" not in said]
 
 

@@ -28,7 +28,20 @@ _SETTLING_TIMES = 2.5
 class Controller(Design):
     """A controller for one loop, from `plantfit.design`, `tune` or `load_controller`.
 
-    Its fields are those of `plantfit.control.designed.Design`.
+    Attributes:
+        model: The model that it was designed for.
+        specification: What was asked, with the defaults filled in.
+        extent: The outputs that the data covered, and those that the drive can hold.
+        inverse: The model's inverse, which gives the feedforward.
+        response: The wanted response to the setpoint.
+        feedback: The feedback law.
+        margins: Stability margins in each region; None where the drive has no effect.
+        drive_noise: The drive's standard deviation from the sensor's noise, in the drive's unit.
+        largest_step: The largest setpoint step that saturates nothing, in the output's unit.
+        longest_lead: The furthest that the on-board model's target may lie ahead of it.
+        predicted: The checked step on the model: settling in seconds, overshoot in percent.
+        approach: That lead against the distance to the setpoint, so that large moves brake in time.
+        verified: The worst of simulated steps over the whole range.
 
     >>> model = plantfit.from_continuous([2], [0.5, 1], "10ms", input_range=(0, 5))
     >>> controller = plantfit.design(model, settling="1s")

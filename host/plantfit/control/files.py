@@ -40,7 +40,17 @@ class _Inverse:
 
 
 def load_controller(path: PathLike) -> Controller | Any:
-    """Open a controller file. One of several channels gives a `MultivariableController`."""
+    """Read the controller file at `path`.
+
+    Returns:
+        A `Controller`, or for several channels a `MultivariableController`.
+
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> controller = plantfit.design(model, settling="300ms")
+    >>> controller.save("rc.controller.json")
+    >>> plantfit.load_controller("rc.controller.json").period
+    0.01
+    """
     try:
         content = json.loads(Path(path).read_bytes())
     except OSError as error:

@@ -30,7 +30,20 @@ _NAMED = PLANTS | COUPLED_PLANTS
 def emulate(
     plant: str | Plant, rig: Rig | None = None, keep: bool = False, speed: float = 0
 ) -> EmulatedPort:
-    """With `keep`, what is stored on a named plant's board is still there next time."""
+    """An emulated board that runs the real firmware, wired to a simulated plant.
+
+    Args:
+        plant: A `Plant`, or a name with any options, such as "rc" or "motor?seed=2".
+        rig: Its wiring; by default the plant's own template.
+        keep: Whether what is stored on a named plant's board is still there next time.
+        speed: Its pace: 1 is real time, and 0 is as quick as can be.
+
+    Returns:
+        A serial port, to give wherever a board is asked for.
+
+    >>> plantfit.record(plantfit.emulate("rc?seed=2"), samples=20).y.shape
+    (20,)
+    """
     if isinstance(plant, Plant):
         return EmulatedPort(Emulator(plant, rig or template(plant.rig)), speed=speed)
     name, _, query = plant.partition("?")

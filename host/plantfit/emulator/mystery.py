@@ -18,7 +18,16 @@ class Mystery:
 
 
 def reveal(name: str) -> Mystery:
-    """The plant "mystery-N": one of five kinds, on the generic rig, and the same everywhere."""
+    """The truth about the emulated plant with the `name` "mystery-N", for checking a fit.
+
+    It is one of five kinds, on the generic rig, and the same on every computer.
+
+    Returns:
+        A `Mystery`: the `plant`, its `equation`, and its `parameters`, in seconds and rad/s.
+
+    >>> print(plantfit.reveal("mystery-7").equation)
+    'tau y\' + y = gain u(t - dead_time)'
+    """
     numbered = re.fullmatch(r"mystery-(\d{1,9})", name)
     if not numbered:
         raise PlantfitError(

@@ -16,14 +16,24 @@ from plantfit.errors import PlantfitError
 
 @dataclass(frozen=True)
 class Plant:
-    """dx/dt = derivative(x, u(t - dead_time)) and y = output(x), in physical units.
+    """A plant to emulate: dx/dt = derivative(x, u(t - dead_time)) and y = output(x).
 
-    `step` is the longest integration step in seconds: keep it under the quickest time constant.
-    `noise` is the standard deviation of an analogue sensor's noise, in the output's unit. `rig`
-    names the template that wires the plant when the user gives no rig file.
+    All values are in physical units. With several drives `u` is a sequence, and with several
+    sensors so is `output(x)`, each in the rig's order.
 
-    With several drives `u` is a sequence, and with several sensors so is `output(x)`, each in the
-    rig's order. `noise` may then hold a value for each sensor.
+    Args:
+        derivative: The state's rate of change per second, from the state and the drive.
+        initial: The state at power-up.
+        output: The sensor's true value, from the state; by default the first state.
+        step: The longest integration step in seconds. Keep it under the quickest time constant.
+        dead_time: The drive's delay in seconds.
+        noise: The standard deviation of an analogue sensor's noise, in the output's unit; or one
+            for each sensor.
+        rig: The template that wires the plant when no rig file is given.
+
+    >>> lag = plantfit.Plant(lambda x, u: [(2 * u - x[0]) / 0.5], initial=(0.0,))
+    >>> lag.respond([1, 1, 1], period=0.5).round(2).tolist()
+    [0.0, 1.26, 1.73]
     """
 
     derivative: Callable[[Sequence[float], Any], Sequence[float]]

@@ -65,12 +65,24 @@ def flash(
 ) -> Flashed:
     """Install the firmware on one board, and MicroPython first if it is missing or too old.
 
-    `port` is a device, a pyserial URL, a UF2 drive's folder or "dfu:SERIAL"; a lone board is found
-    without it. MicroPython comes from the file `image`, or else is the official download for
-    `board`, and is installed only if `confirm(question)` is true. The board stores `rig`, or else
-    rig.toml if there is one; in place of one with other pins or another safe output, only with
-    `rewire`.
     Any running loop is stopped, and a stored controller waits for the next reset.
+
+    Args:
+        port: A device, a pyserial URL, a UF2 drive's folder or "dfu:SERIAL"; by default, the lone
+            board.
+        rig: The rig or its file, for the board to store; by default rig.toml, if there is one.
+        image: A MicroPython image file; by default the official download.
+        board: MicroPython's name for the board, which chooses that download.
+        rewire: Allow a rig with other pins or another safe output than the board's own.
+        confirm: Given a question. MicroPython is installed only if it returns true.
+        progress: Called with a few words at each stage.
+
+    Returns:
+        A `Flashed`, with the `port`, the `machine` and the versions now on it.
+
+    >>> plantfit.flash("emulator:rc")
+    Traceback (most recent call last):
+    plantfit.errors.BoardError: An emulated board needs no flashing: it always has this firmware.
     """
     if port and port.startswith("emulator:"):
         raise BoardError("An emulated board needs no flashing: it always has this firmware.")

@@ -47,7 +47,21 @@ class SweepPoint(Protocol):
 def demo_figure(
     record: Record, model: Model, run: Record, pid_run: Record | None = None, title: str = ""
 ) -> Figure:
-    """The identification, and below it the control run against an equal-feedback PID's."""
+    """A matplotlib figure of an identification, and below it a control run against a PID's.
+
+    Args:
+        record: The experiment.
+        model: Its model, whose free run is drawn over it.
+        run: The control run.
+        pid_run: A run through the same setpoints under a PID with the same feedback.
+        title: The figure's heading.
+
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> controller = plantfit.design(model, settling="300ms")
+    >>> record = plantfit.record("emulator:rc", period="10ms", duration="1s")
+    >>> run = plantfit.run("emulator:rc", controller, setpoint=1, duration="1s")
+    >>> figure = plantfit.demo_figure(record, model, run, title="RC circuit")
+    """
     fit, count = model.evidence.fit_percent, len(model.regions)
     found = "a linear model" if count == 1 else f"a model of {count} regions"
     outputs = [
@@ -85,7 +99,14 @@ def sweep_figure(
     points: Sequence[SweepPoint],
     analytic: Callable[[float], tuple[ArrayLike, ArrayLike]] | None = None,
 ) -> Figure:
-    """The coefficients against the period, one panel an amplitude, over the analytic curves."""
+    """A matplotlib figure of ARX coefficients against the period, one panel an amplitude.
+
+    Args:
+        points: What `sweep` gave.
+        analytic: Gives the exact (a, b) for a period in seconds, to draw as curves.
+
+    >>> figure = plantfit.sweep_figure(plantfit.sweep("emulator:rc", ["20ms", "50ms"], order=1))
+    """
     if not points:
         raise DataError("The sweep has no points to draw. Give at least one period.")
     measured = [_coefficients(point.a, point.b) for point in points]
@@ -113,7 +134,16 @@ def response_figure(
     record: Record | None = None,
     sines: Sequence[tuple[float, complex]] | None = None,
 ) -> Figure:
-    """A Bode plot of a model, of a record, and of (hertz, complex gain) from stepped sines."""
+    """A matplotlib figure with a Bode plot of whichever of these are given.
+
+    Args:
+        model: Drawn as its frequency response.
+        record: Drawn as the response estimated from its spectra.
+        sines: Pairs of (hertz, complex gain), as `stepped_sine` gives them.
+
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> figure = plantfit.response_figure(model, sines=[(1.6, 0.5 - 0.5j)])
+    """
     chart = bode_chart(model, record, [] if sines is None else list(sines))
     if chart is None:
         raise DataError("There is no response to draw. Give a model, an excited record or sines.")

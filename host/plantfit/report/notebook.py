@@ -12,7 +12,14 @@ from plantfit.report.subjects import gather
 
 
 def notebook_html(thing: Model | Controller) -> str:
-    """The verdict, the tables and a picture, with no script and no style of its own."""
+    """HTML for `thing`, a model or a controller, as a Jupyter notebook shows it.
+
+    It has the verdict, the tables and a picture, with no script and no style of its own.
+
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> "<table" in plantfit.notebook_html(model)
+    True
+    """
     subjects = gather([thing])
     (section,) = sections_of(subjects)
     names = None

@@ -37,12 +37,20 @@ def write_report(
 ) -> list[Section]:
     """Write a page about records, models, controllers and control runs, or about their files.
 
-    A record given with a model is held against that model's free run. If `out` ends in .png, .svg
-    or .pdf it gets the figure of `plantfit.plot`. `chart` picks charts by name, and `reader` opens
-    the logs. Each section returned has a `summary` with a `level`, a `verdict` and `findings`.
-    `out` is by default report.html, numbered if that exists.
+    Args:
+        things: What to report on. A record given with a model is held against its free run.
+        out: The file; by default report.html, numbered if that exists. If it ends in .png, .svg or
+            .pdf it gets the figure of `plantfit.plot`.
+        chart: Picks charts by name, as for `plot`.
+        title: The page's heading.
+        reader: Opens the logs.
 
-    >>> plantfit.write_report([record, model], "motor.html")  # doctest: +SKIP
+    Returns:
+        The sections. Each has a `summary` with a `level`, a `verdict` and `findings`.
+
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> len(plantfit.write_report([model], "rc.html"))
+    1
     """
     out = out or unused("report.html")
     kind = report_format(out)

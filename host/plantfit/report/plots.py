@@ -16,11 +16,14 @@ def plot(
 ) -> Figure:
     """A matplotlib figure of records, models, controllers and control runs, or of their files.
 
-    A record given with a model is drawn against that model's free run. `chart` picks charts by
-    name: "data", "residuals", "step", "bode", "poles", "static", "regions", "predicted", "loop" or
-    "tracking". By default the figure has all that apply.
+    Args:
+        things: What to draw. A record given with a model is drawn against that model's free run.
+        chart: Picks charts by name: "data", "residuals", "step", "bode", "poles", "static",
+            "regions", "predicted", "loop" or "tracking". By default the figure has all that apply.
+        title: The figure's heading.
 
-    >>> plantfit.plot(model, record, chart="bode").savefig("bode.pdf")  # doctest: +SKIP
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> plantfit.plot(model, chart="step").savefig("step.svg")
     """
     return figure_of(gather(things), chart, title)
 

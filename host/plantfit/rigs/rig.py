@@ -35,7 +35,24 @@ class Experiment(Section, frozen=True, kw_only=True):
 
 
 class Rig(Section, frozen=True, kw_only=True):
-    """With `channels`, `sensor`, `drive` and `limits` are only the first ones: see `loop`."""
+    """How a plant is wired to a board: a rig file's contents, as `load_rig` gives them.
+
+    docs/rig-file.md has every key.
+
+    Attributes:
+        version: Of the file's format.
+        plant: The kind of plant, which sets the default guards.
+        period: Seconds between samples, or text such as "10ms".
+        sensor: The first sensor, with its pins, unit and calibration. `sensors` has them all.
+        drive: The first drive, with its pins, unit and safe value. `drives` has them all.
+        limits: The bounds at which the board trips, for the first sensor.
+        experiment: What `record` and `tune` do by default.
+        channels: Every sensor and drive, if there are several. `loop` gives a rig for one pair.
+
+    >>> rig = plantfit.load_rig(plantfit.init("rc"))
+    >>> rig.sensor.name, rig.drive.limits
+    ('capacitor', (0.0, 3.3))
+    """
 
     version: Annotated[int, msgspec.Meta(ge=1)] = 1
     plant: Literal["heater", "motor", "other"] = "other"
@@ -255,6 +272,11 @@ def find_rig(rig: Rig | PathLike | None) -> Rig | None:
 
 
 def load_rig(path: PathLike) -> Rig:
+    """Read and check the rig file at `path`, and return its `Rig`.
+
+    >>> plantfit.load_rig(plantfit.init("heater")).plant
+    'heater'
+    """
     with Path(path).open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:

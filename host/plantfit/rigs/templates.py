@@ -66,7 +66,16 @@ def template(name: str) -> Rig:
 
 
 def init(name: str, board: str = "pico", path: PathLike = DEFAULT_FILE) -> Path:
-    """Write a commented rig file to edit. An existing file is never overwritten."""
+    """Write a commented rig file to edit, and return its path. No file is ever overwritten.
+
+    Args:
+        name: The template, such as "rc", "motor", "heater" or "generic".
+        board: Whose pins to use, such as "pico", "stm32" or "esp32".
+        path: The file to write.
+
+    >>> plantfit.init("motor", board="esp32").name
+    'rig.toml'
+    """
     text = template_text(name, board)
     try:
         with Path(path).open("x", encoding="utf-8") as file:

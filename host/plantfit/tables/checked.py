@@ -21,10 +21,19 @@ Compilable: TypeAlias = Table | Controller | MultivariableController | Model | P
 
 
 def compile_table(source: Compilable, chip: str | None = None) -> Table:
-    """Compile a controller or a model, or a file that holds one; a table is returned as it is.
+    """Compile a controller or a model to the fixed-point form that a board runs.
 
-    With a `chip` ("rp2040", "rp2350", "cortex-m4", "cortex-m7" or "rv32"), a controller's table
-    carries machine code, which the board's `Controller` runs on that chip and no other.
+    Args:
+        source: A controller, a model, a table, or a file that holds one.
+        chip: "rp2040", "rp2350", "cortex-m4", "cortex-m7" or "rv32". A controller's table then
+            carries machine code, which the board's `Controller` runs on that chip and no other.
+
+    Returns:
+        A `Table`. One that was given is returned as it is.
+
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> plantfit.compile_table(model).period
+    0.01
     """
     if chip is not None:
         from plantfit.tables.native.carrying import with_step

@@ -30,7 +30,17 @@ _BATCH = 16384  # Ticks whose words fit the processor's cache
 
 @dataclass(frozen=True)
 class Table:
-    """`model` is the model that a model's table was compiled from; it is not part of the file."""
+    """A controller or a model in the board's fixed-point format, as `compile_table` gives it.
+
+    Attributes:
+        content: The bytes that a board stores and runs.
+        model: What a model's table was compiled from; it is not part of the file.
+
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> table = plantfit.compile_table(model)
+    >>> table.kind, table.period, table.simulate([1, 1, 1]).round(2).tolist()
+    ('model', 0.01, [0.0, 0.1, 0.18])
+    """
 
     content: bytes = field(repr=False)
     model: "Model | None" = field(default=None, repr=False, compare=False)
@@ -128,6 +138,13 @@ class Table:
 
 
 def load_table(path: PathLike) -> Table:
+    """Read the table file at `path`, verify its checksum, and return the `Table`.
+
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> plantfit.compile_table(model).save("rc.table")
+    >>> plantfit.load_table("rc.table").kind
+    'model'
+    """
     with Path(path).open("rb") as file:
         return Table(file.read(layout.MAX_BYTES + 1))
 

@@ -67,7 +67,21 @@ class Checkup:
 
 
 def check(board: Where = None, *, rig: RigLike = None, watch: Watch | None = None) -> Checkup | Any:
-    """Listen to the sensor at rest, then nudge the drive until the sensor answers, and let go."""
+    """Test the wiring: read the sensor at rest, then step the drive until the sensor responds.
+
+    Args:
+        board: An open board, or anything that `connect` takes.
+        rig: The rig or its file; by default as for `connect`.
+        watch: Called many times a second with the running session.
+
+    Returns:
+        A `Checkup`, with `ok`, `problems`, the `sign` of the response, and the `noise` in the
+        sensor's unit. A rig of several channels gives a report on all of them.
+
+    >>> checkup = plantfit.check("emulator:rc")
+    >>> checkup.ok, checkup.sign
+    (True, 1)
+    """
     with opened(board, rig) as reached:
         wired = reached.rig()
         if not wired.siso:

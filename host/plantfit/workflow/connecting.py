@@ -23,12 +23,21 @@ _EMULATOR = "emulator:"
 def connect(
     port: Where = None, rig: RigLike = None, speed: float = 0, rewire: bool = False
 ) -> Board:
-    """Open a device, a pyserial URL, "emulator:PLANT" or a `Plant`; by default, the lone board.
+    """Open a board.
 
-    The rig is `rig`, or else rig.toml (unless `port` is already open), or else the board's own.
-    It is stored with the first job that passes its checks: if it has other pins or another safe
-    output than the board's own, only with `rewire`.
-    `speed` paces an emulated board: 1 is real time, and 0 is as quick as can be.
+    Args:
+        port: A device, a pyserial URL, "emulator:PLANT" or a `Plant`; by default, the lone board.
+        rig: The rig or its file; by default rig.toml (unless `port` is already open), or else the
+            board's own. It is stored with the first job that passes its checks.
+        speed: The pace of an emulated board: 1 is real time, and 0 is as quick as can be.
+        rewire: Allow a rig with other pins or another safe output than the board's own.
+
+    Returns:
+        A `Board`. Use it in a `with` statement, or `close()` it.
+
+    >>> with plantfit.connect("emulator:rc") as board:
+    ...     plantfit.status(board).running
+    False
     """
     if isinstance(port, Board):
         port.wanted_rig = port.wanted_rig if rig is None else find_rig(rig)
@@ -70,14 +79,32 @@ def _regardless_of_rig(where: Where) -> Iterator[Board]:
 
 
 def status(board: Where = None) -> Status:
+    """What `board` is doing. It is an open board, or anything that `connect` takes.
+
+    Returns:
+        A `Status`, with `running`, any latched `fault`, `has_table`, and the latest run's
+        `samples`, `period_s` and `jitter_us`.
+
+    >>> now = plantfit.status("emulator:rc")
+    >>> now.running, now.fault
+    (False, None)
+    """
     with _regardless_of_rig(board) as reached:
         return reached.status()
 
 
 def stop(board: Where = None, for_good: bool = False) -> Status:
-    """End any loop, make the output safe and clear a latched fault. Returns the status before.
+    """End any loop, make the output safe and clear a latched fault.
 
-    With `for_good`, the stored table is kept but no longer starts at power-up.
+    Args:
+        board: An open board, or anything that `connect` takes.
+        for_good: Keep the stored table, but no longer start it at power-up.
+
+    Returns:
+        The `Status` from before it stopped.
+
+    >>> plantfit.stop("emulator:rc").running
+    False
     """
     with _regardless_of_rig(board) as reached:
         before = reached.stop()
@@ -95,7 +122,7 @@ def zero(board: Where = None) -> None:
 
     `board` is as for `connect`. It is refused while a loop runs.
 
-    >>> plantfit.zero("emulator:arm")  # doctest: +SKIP
+    >>> plantfit.zero("emulator:arm")
     """
     with _regardless_of_rig(board) as reached:
         reached.zero()

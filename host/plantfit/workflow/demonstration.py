@@ -47,10 +47,21 @@ def demo(
     out: PathLike | None = None,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Demo | Any:
-    """Record, fit, design, upload and run on `plant`, leaving every file in the folder `out`.
+    """Record, fit, design, upload and run on an emulated plant, with a PID for comparison.
 
-    That is by default a new folder, plantfit-demo. A plant of several channels is tuned, and
-    gives what `tune` does.
+    Args:
+        plant: The emulated plant's name, as for `emulate`.
+        out: The folder for every stage's file. By default a new one, plantfit-demo.
+        progress: Called with a few words at each stage.
+
+    Returns:
+        A `Demo`, with the `record`, `controller`, `run` and `files`. Its `tracking_rmse` and
+        `pid_tracking_rmse` are of the reading less the reference, in the sensor's unit. A plant of
+        several channels is tuned, and gives what `tune` does.
+
+    >>> shown = plantfit.demo("rc")
+    >>> shown.tracking_rmse < shown.pid_tracking_rmse
+    True
     """
     port = emulate(plant)
     with connect(port) as board:

@@ -14,16 +14,37 @@ from plantfit.workflow.channels.designing import design_channels
 
 
 def design(model: Model, **options: Any) -> Controller | Any:
-    """A controller for the model, whose `predicted` step comes from the board's own kernel.
+    """Design a controller for a model, and check it in the board's fixed-point arithmetic.
 
-    The options are those of `plantfit.control.design.design_controller`: settling, overshoot,
-    reference, step, limits, rate_limit, setpoints, feedback, adapt and trip.
+    Args:
+        model: The plant's model.
+        options: Any of the following.
+        settling: The time to come within 2%, in seconds or as text; by default the quickest that
+            holds.
+        overshoot: In percent; by default none.
+        reference: The wanted response as (numerator, denominator) in s, in place of those two.
+        step: The size of step for which the response must hold, in the output's unit.
+        limits: The drive's (low, high); by default the rig's, or else the data's.
+        rate_limit: The drive's largest change in a second.
+        setpoints: The (low, high) that the board will accept.
+        feedback: Fixes the feedback's bandwidth, in rad/s.
+        adapt: Whether to learn a changed load or supply while running.
+        trip: Stop the loop when the output is this far from the model's.
+        keep: Bounds (low, high) that outputs must stay inside, by name.
+        states: The names of outputs that take no setpoint.
 
-    A model of several channels, or with `keep` bounds by name, gives a `MultivariableController`.
-    That takes settling, overshoot, step, limits, rate_limit and setpoints, each for all channels
-    or as a mapping by name, and `states`: the outputs that take no setpoint.
+    Returns:
+        A `Controller`, whose `predicted` step comes from the board's own kernel. Several channels,
+        or `keep`, give a `MultivariableController`. That takes `settling`, `overshoot`, `step`,
+        `limits`, `rate_limit` and `setpoints` for all channels or as a mapping by name, and none of
+        `reference`, `feedback`, `adapt` and `trip`.
 
-    >>> controller = plantfit.design(model, settling="500ms")  # doctest: +SKIP
+    Raises:
+        DesignError: The specification is out of reach. The message says what would do.
+
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> round(plantfit.design(model, settling="500ms").predicted.settling, 1)
+    0.5
     """
     if is_multivariable(model, options.get("keep")):
         return design_channels(model, **options)

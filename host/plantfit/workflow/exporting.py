@@ -27,7 +27,10 @@ def export_c(
     already is kept, since it holds your wiring. `safe` is the drive after a fault, and `limits` the
     (low, high) outside which a reading is one, in the units of the data that was fitted.
 
-    >>> plantfit.export_c("motor-controller.json", "firmware", name="servo")  # doctest: +SKIP
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> controller = plantfit.design(model, settling="300ms")
+    >>> sorted(path.name for path in plantfit.export_c(controller, "firmware", name="servo"))
+    ['servo.c', 'servo.h']
     """
     table = compile_table(source)
     if name is None:

@@ -32,7 +32,21 @@ class RecordingPlan:
 
 
 def plan_recording(board: Where = None, *, rig: RigLike = None, **given: Any) -> RecordingPlan:
-    """Probe the plant at half the amplitude, under the rig's guards. What is `given` stands."""
+    """Choose an experiment's period, hold and duration from a short probe of the plant.
+
+    The probe has half the experiment's amplitude, and runs under the rig's guards.
+
+    Args:
+        board: An open board, or anything that `connect` takes.
+        rig: The rig or its file; by default as for `connect`.
+        given: Options for `record`, which the plan keeps.
+
+    Returns:
+        A `RecordingPlan`, with `settings` for `record`, the `duration` in seconds and the `reason`.
+
+    >>> sorted(plantfit.plan_recording("emulator:rc").settings)
+    ['duration', 'hold', 'period']
+    """
     given = {key: value for key, value in given.items() if value is not None}
     if "under" in given:
         raise RigError("--auto probes the plant open loop, so it cannot go with --under.")

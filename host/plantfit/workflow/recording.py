@@ -48,13 +48,35 @@ def record(
     """Play a test signal on the board and return what was measured.
 
     What is not given comes from the rig's [experiment]. Times are seconds, or text such as "10ms".
-    `band` is the one frequency of a sine, or the two ends of a chirp or multisine. `values` plays
-    that sequence. With `under`, that controller holds `setpoint` and the signal is its dither.
-    With `range`, in the sensor's unit, plantfit chooses the signals and walks the plant through it
-    under feedback: `pid` (kp, ki, kd), about `centre`, or else its own. So it does by default on a
-    rig that has a range.
-    Several drives each get a signal of their own, and `setpoint` is then a mapping by name.
-    `out` is written as samples arrive. A fault raises FaultError, which holds the record so far.
+    Several drives each get a signal of their own.
+
+    Args:
+        board: An open board, or anything that `connect` takes.
+        signal: The kind of excitation, such as "prbs", "step", "chirp" or "multisine".
+        period: The time between samples.
+        duration: The length of the recording.
+        samples: That length as a count, in place of `duration`.
+        centre: The signal's middle, in the drive's unit.
+        amplitude: How far it goes to either side, in the drive's unit.
+        hold: The shortest time at one level.
+        seed: Chooses the random signal.
+        band: In hertz: the one frequency of a sine, or the two ends of a chirp or multisine.
+        values: A sequence of drives to play, in place of `signal`.
+        under: A controller that holds `setpoint`, while the signal is added to its drive.
+        setpoint: In the sensor's unit; for several outputs, a mapping by name.
+        range: (low, high) in the sensor's unit. plantfit then chooses the signals, and takes the
+            plant through that range under feedback. So it does by default on a rig that has one.
+        pid: (kp, ki, kd) of that feedback, about `centre`; by default plantfit finds its own.
+        rig: The rig or its file; by default as for `connect`.
+        out: A record file, written as samples arrive.
+        watch: Called many times a second with the running session.
+
+    Returns:
+        A `Record` in the rig's units. A fault raises `FaultError`, with the record so far.
+
+    >>> record = plantfit.record("emulator:rc", signal="prbs", period="10ms", duration="1s")
+    >>> len(record), record.period
+    (100, 0.01)
     """
     require_writable(out, reading=[under, rig or DEFAULT_FILE])
     with opened(board, rig) as reached:

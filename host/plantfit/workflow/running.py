@@ -39,11 +39,28 @@ def run(
     out: PathLike | None = None,
     watch: Watch | None = None,
 ) -> Record:
-    """Close the loop on the board with `controller`, or with the table that it has stored.
+    """Close the loop on the board. Times are seconds, or text such as "10ms".
 
-    Several setpoints, as steps or a profile, follow one another `every` so often. One setpoint with
-    no `duration` is held until Ctrl-C, or until `watch` stops it. Several outputs take theirs by
-    name: {"T1": [40, 60], "T2": 45}.
+    Args:
+        board: An open board, or anything that `connect` takes.
+        controller: A controller, its table or its file; by default the table stored on the board.
+        setpoint: One value or a sequence, in the sensor's unit. Several outputs take theirs by
+            name: {"T1": [40, 60], "T2": 45}.
+        every: How long each setpoint of a sequence lasts. By default they share `duration`, or else
+            each lasts three settling times.
+        duration: Without it, one setpoint is held until Ctrl-C, or until `watch` stops it.
+        rig: The rig or its file; by default as for `connect`.
+        out: A record file, written as samples arrive.
+        watch: Called many times a second with the running session.
+
+    Returns:
+        The run as a `Record`, for `judge`. A fault raises `FaultError`, with the record so far.
+
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> controller = plantfit.design(model, settling="300ms")
+    >>> run = plantfit.run("emulator:rc", controller, setpoint=[1, 2], every="1s")
+    >>> round(float(run.y[-1]), 1)
+    2.0
     """
     require_writable(out, reading=[controller, rig or DEFAULT_FILE])
     with opened(board, rig) as reached:
@@ -65,9 +82,25 @@ def launch(
     as_plant: bool = False,
     rig: RigLike = None,
 ) -> None:
-    """Start as `run` (or, with `as_plant`, `run_model`) does, and leave the board to it.
+    """Start a loop as `run` does, but return at once. Times are seconds, or text such as "10ms".
 
     The loop carries on without a host, under the board's watchdog, until `stop`.
+
+    Args:
+        board: An open board, or anything that `connect` takes.
+        controller: A controller, its table or its file; by default the table stored on the board.
+        setpoint: As for `run`, in the sensor's unit.
+        every: How long each setpoint of a sequence lasts.
+        duration: When to end by itself.
+        as_plant: Run a model, given as `controller`, as `run_model` does.
+        rig: The rig or its file; by default as for `connect`.
+
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> controller = plantfit.design(model, settling="300ms")
+    >>> with plantfit.connect("emulator:rc") as board:
+    ...     plantfit.launch(board, controller, setpoint=1.5)
+    ...     plantfit.stop(board).running
+    True
     """
     with opened(board, rig) as reached:
         if as_plant:
@@ -136,7 +169,23 @@ def run_model(
     out: PathLike | None = None,
     watch: Watch | None = None,
 ) -> Record:
-    """Let the board be the plant: the sensor is the model's input, and the drive its output."""
+    """Let the board be the plant: the sensor is the model's input, and the drive its output.
+
+    Args:
+        board: An open board, or anything that `connect` takes.
+        model: A model of one loop, its table or its file.
+        duration: Seconds, or text such as "2s"; by default until Ctrl-C, or until `watch` stops it.
+        rig: The rig or its file; by default as for `connect`.
+        out: A record file, written as samples arrive.
+        watch: Called many times a second with the running session.
+
+    Returns:
+        The run as a `Record`.
+
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> len(plantfit.run_model("emulator:rc", model, duration="0.5s"))
+    50
+    """
     require_writable(out, reading=[model, rig or DEFAULT_FILE])
     table = _model_table(model)
     plan = Plan(_samples(table, duration))
@@ -147,7 +196,19 @@ def run_model(
 def track(board: Where, model: Compilable, *, trip: float | None = None, **signal: Any) -> Record:
     """Excite the plant as `record` does, with the model running beside it on the board.
 
-    The record's "prediction" is the model's. A residual beyond `trip` is a fault.
+    Args:
+        board: An open board, or anything that `connect` takes.
+        model: A model, a controller whose model to use, or a file that holds one.
+        trip: The residual, in the sensor's unit, beyond which the board faults.
+        signal: Options for `record`, such as `duration`.
+
+    Returns:
+        A `Record`, with the model's output in `extras["prediction"]`.
+
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> run = plantfit.track("emulator:rc", model, duration="1s")
+    >>> bool(abs(run.y - run.extras["prediction"]).max() < 0.1)
+    True
     """
     require_writable(signal.get("out"), reading=[model])
     source = loaded(model)

@@ -31,7 +31,19 @@ Watch: TypeAlias = Callable[["Session"], object]
 
 
 class FaultError(BoardError):
-    """The board ended the run. `record` holds the samples until then."""
+    """A guard on the board ended the run, and the output is safe. `stop` clears the fault.
+
+    Attributes:
+        fault: The fault's name, as in docs/safety.md.
+        record: The samples until then.
+
+    >>> wrong = plantfit.from_continuous([2], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> try:
+    ...     plantfit.track("emulator:rc", wrong, trip=1.0, duration="1s")
+    ... except plantfit.FaultError as error:
+    ...     print(error.fault, len(error.record) < 100)
+    model_mismatch True
+    """
 
     def __init__(self, fault: str, record: Record) -> None:
         super().__init__(

@@ -48,7 +48,26 @@ def sweep(
     rig: RigLike = None,
     watch: Watch | None = None,
 ) -> list[SweepPoint]:
-    """Kapucu and Baysec's experiment: a PRBS that may switch each sample, then least squares."""
+    """Kapucu and Baysec's experiment: a PRBS that may switch each sample, then least squares.
+
+    Args:
+        board: An open board, or anything that `connect` takes.
+        periods: The sample periods to try, in seconds or as text such as "10ms".
+        amplitudes: Those to try at each period, in the drive's unit; by default the rig's.
+        samples: The number of equations in each fit.
+        order: The ARX model's order.
+        centre: The signal's middle, in the drive's unit; by default the rig's.
+        seed: Chooses the PRBS.
+        rig: The rig or its file; by default as for `connect`.
+        watch: Called many times a second with the running session.
+
+    Returns:
+        A `SweepPoint` for each amplitude and period, with the ARX coefficients `a` and `b`.
+
+    >>> [point] = plantfit.sweep("emulator:rc", ["100ms"], order=1)
+    >>> point.a.round(1).tolist()  # The pole is exp(-1).
+    [1.0, -0.4]
+    """
     if order < 1 or samples < 2 * (2 * order + 2):
         raise RigError(f"A sweep of order {order} needs an order of 1 or more, and more samples.")
     points, times = [], [seconds(period) for period in periods]
@@ -82,10 +101,21 @@ def stepped_sine(
     rig: RigLike = None,
     **settings: Any,
 ) -> list[tuple[float, complex]]:
-    """The plant's complex gain at each frequency in hertz, from one sine after another.
+    """Measure the frequency response with one sine after another, each for four cycles or more.
 
-    Each is measured over four cycles or more, after `settle` (by default 20 holds of the rig's
-    experiment) has let the transient die. `settings` go to `record`.
+    Args:
+        board: An open board, or anything that `connect` takes.
+        frequencies: In hertz, or text such as "2Hz".
+        settle: Seconds for each transient to die away; by default 20 holds of the rig's experiment.
+        rig: The rig or its file; by default as for `connect`.
+        settings: Options for `record`, such as `amplitude`.
+
+    Returns:
+        Pairs of (hertz, complex gain), with the gain in the sensor's unit per unit of drive.
+
+    >>> [(hertz, gain)] = plantfit.stepped_sine("emulator:rc", [1.6])  # The corner frequency
+    >>> round(abs(gain), 1)
+    0.7
     """
     found = []
     with opened(board, rig) as reached:

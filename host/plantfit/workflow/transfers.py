@@ -26,10 +26,22 @@ def upload(
     setpoint: Any = None,
     rig: RigLike = None,
 ) -> Table:
-    """Store a controller or a model in the board's flash, and return the table as stored.
+    """Store a controller or a model in the board's flash.
 
-    With `standalone` it starts at every power-up, holding `setpoint`, and needs no host. Several
-    outputs take their setpoints as a mapping by name.
+    Args:
+        board: An open board, or anything that `connect` takes.
+        source: A controller, a model, a table, or a file that holds one.
+        standalone: Start it at every power-up, with no host.
+        setpoint: What it then holds, in the sensor's unit; for several outputs, a mapping by name.
+        rig: The rig or its file; by default as for `connect`.
+
+    Returns:
+        The `Table` as stored.
+
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> controller = plantfit.design(model, settling="300ms")
+    >>> plantfit.upload("emulator:rc", controller, standalone=True, setpoint=1.5).kind
+    'controller'
     """
     table = compile_table(source)
     require_one_loop(table)
@@ -43,7 +55,13 @@ def upload(
 
 
 def download(board: Where = None) -> Table:
-    """The table in the board's flash."""
+    """The `Table` in the flash of `board`: an open board, or anything that `connect` takes.
+
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> stored = plantfit.upload("emulator:rc", model)
+    >>> plantfit.download("emulator:rc") == stored
+    True
+    """
     with opened(board) as reached:
         content = reached.read(messages.TABLE)
     if not content:
@@ -52,7 +70,19 @@ def download(board: Where = None) -> Table:
 
 
 def download_log(board: Where = None) -> Record:
-    """The last few hundred samples of the present or latest run, such as those before a fault."""
+    """The last few hundred samples of the present or latest run, such as those before a fault.
+
+    Args:
+        board: An open board, or anything that `connect` takes.
+
+    Returns:
+        A `Record` in the rig's units, whose `info["fault"]` names any latched fault.
+
+    >>> with plantfit.connect("emulator:rc") as board:
+    ...     record = plantfit.record(board, samples=50)
+    ...     len(plantfit.download_log(board))
+    50
+    """
     with opened(board) as reached:
         rig, link = reached.stored_rig(), reached.link
         text = reached.read(messages.LOADED_DESCRIPTION)
