@@ -26,7 +26,7 @@ def reveal(name: str) -> Mystery:
         A `Mystery`: the `plant`, its `equation`, and its `parameters`, in seconds and rad/s.
 
     >>> print(plantfit.reveal("mystery-7").equation)
-    'tau y\' + y = gain u(t - dead_time)'
+    tau y' + y = gain u(t - dead_time)
     """
     numbered = re.fullmatch(r"mystery-(\d{1,9})", name)
     if not numbered:
