@@ -13,7 +13,8 @@ from plantfit.rigs.channels import Channels, Sensing
 from plantfit.rigs.rig import Rig
 
 # Shares of the way from where a sensor starts to a bound that it must keep
-_PROBED, _GIVE_WAY = 0.4, 0.8
+_PROBED, _WARY, _GIVE_WAY = 0.4, 0.6, 0.8
+_WARY_HOLDS = 100  # For the signals to grow to their whole size
 FIRST_SHARE = 0.02  # Of the signal, when a probe starts
 _DERIVATIVE_FILTER = 0.6
 
@@ -50,7 +51,8 @@ class _Experiment:
             for loop in rig.loops
         ]
         self._starting: dict[Signal, Expression] = {}
-        share, held = self._share(), is_held(rig)
+        held = is_held(rig)
+        share = self._share(held)
         for index, driving in enumerate(channels.drives):
             part = driving.part
             drive = program.port(f"drive {part.name}", *part.limits)
@@ -79,15 +81,21 @@ class _Experiment:
         self._starting[signal] = reading
         return signal
 
-    def _share(self) -> Signal:
+    def _share(self, held: bool) -> Signal:
         """How much of the signals is applied."""
         program, pace = self.program, self._pace
-        share = program.signal("share", 0, 1, FIRST_SHARE if pace.growth else 1)
+        # Under rough gains no probe has sized the signals, so they grow into a kept state's bounds.
+        wary = held and any(s.keep and s.role == "state" for s in self._channels.sensors)
+        least, first = FIRST_SHARE * wary, FIRST_SHARE if pace.growth or wary else 1
+        share = program.signal("share", 0, 1, first)
         inside: Any = {share: share + 0.5 / pace.hold}
         outside, way = {share: share * 0.5}, _GIVE_WAY
         if pace.growth:
             inside = {share: share * FIRST_SHARE ** (-1 / pace.growth)}
             outside, way = {share: affine(0.0)}, _PROBED
+        elif wary:
+            inside = {share: share * FIRST_SHARE ** (-1 / (_WARY_HOLDS * pace.hold))}
+            outside, way = {share: (share + least) * 0.5}, _WARY
         for sensor, reading in zip(self._channels.sensors, self._readings, strict=True):
             if sensor.keep is None:
                 continue

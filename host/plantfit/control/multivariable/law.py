@@ -13,6 +13,7 @@ from plantfit.blocks.program import Program, switch
 from plantfit.control.multivariable.gains import Motion, observed
 from plantfit.control.multivariable.lookahead import Bounds
 from plantfit.control.multivariable.plant import Plant
+from plantfit.control.multivariable.ranges import accepted, disturbance_room, room
 from plantfit.control.multivariable.specification import Specification
 from plantfit.control.specification import Range, span, widened
 from plantfit.models.model import Model
@@ -53,7 +54,7 @@ class Builder:
             for index, one in enumerate(model.outputs)
         ]
         self.inputs = [
-            program.port(f"measured {one.name}", *_disturbance_room(model, index))
+            program.port(f"measured {one.name}", *disturbance_room(model, index))
             if one.disturbance
             else program.port(f"drive {one.name}", *asked.limits[one.name])
             for index, one in enumerate(model.inputs)
@@ -298,36 +299,6 @@ def _led(reading: Signal, knee: float, setpoint: Signal, target: Signal) -> Any:
     far, lead = knee * np.square(roots), knee * (2 * np.array(roots) - 1)
     curve = Curve((*-far[::-1], *far), (*-lead[::-1], *lead))
     return curve.tree(distance, lambda line, _: {target: reading + line})
-
-
-def accepted(model: Model, asked: Specification, name: str) -> Range:
-    """The setpoints that the board takes: half as far again, where the rig's bounds allow."""
-    index = [channel.name for channel in model.outputs].index(name)
-    ranges = [widened(asked.setpoints[name], 0.5), room(model, asked, index)]
-    ranges += [asked.keep[name]] if name in asked.keep else []
-    return max(low for low, _ in ranges), min(high for _, high in ranges)
-
-
-def room(model: Model, asked: Specification, index: int) -> Range:
-    """For a sensor's readings. An encoder counts from zero, wherever its data lay."""
-    name = model.outputs[index].name
-    ends = [0.0, *asked.setpoints.get(name, ()), *asked.keep.get(name, ())]
-    ends += [] if model.output_ranges is None else model.output_ranges[index].tolist()
-    low, high = widened((min(ends), max(ends)), 8.0) if max(ends) > min(ends) else (-10, 10)
-    if model.output_limits is None:
-        return low, high
-    least, most = widened(np.reshape(model.output_limits, (-1, 2))[index].tolist(), 0.01)
-    return max(low, least), min(high, most)
-
-
-def _disturbance_room(model: Model, index: int) -> Range:
-    if model.input_limits is not None:
-        least, most = np.reshape(model.input_limits, (-1, 2))[index].tolist()
-    else:
-        least, most = -np.inf, np.inf
-    ends = [0.0, *model.input_ranges[index].tolist()]
-    low, high = widened((min(ends), max(ends)), 4.0)
-    return max(low, least), min(high, most)
 
 
 def _doubled(value: Expression) -> Range:

@@ -8,8 +8,8 @@ import numpy as np
 
 from plantfit.blocks.excitations import Excitation
 from plantfit.control.multivariable.controller import MultivariableController
-from plantfit.control.multivariable.law import accepted
 from plantfit.control.multivariable.plant import held
+from plantfit.control.multivariable.ranges import accepted
 from plantfit.control.specification import widened
 from plantfit.device.board import Board
 from plantfit.errors import DesignError, FitError, RigError
