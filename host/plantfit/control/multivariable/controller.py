@@ -28,13 +28,22 @@ class MultivariableController:
     """What `design` gives for a model of several channels, or with a bound to keep.
 
     Attributes:
+        model: The model that it was designed for.
+        specification: What was asked, with the defaults filled in.
+        law: The observer and the state feedback.
         weights: The regulator's, on each output's error.
+        lookahead: The predictions with which it keeps bounds.
         margins: For all loops at once, in the middle of the setpoints and at their ends.
         drive_noise: Each drive's standard deviation from the sensors' noise, by name.
         predicted: Each output's checked step on the model, by name.
         full_moves: Likewise from end to end of its setpoints, or as far as the drives can hold it.
         centre: The setpoints at which the other outputs are held meanwhile.
         precise: Whether its table needs coefficients of 32 bits.
+
+    >>> model = plantfit.from_continuous([1], [0.1, 1], "10ms", input_range=(0, 3.3))
+    >>> controller = plantfit.design(model, settling="300ms", keep={"y": (0, 3)})
+    >>> isinstance(controller, plantfit.MultivariableController), list(controller.predicted)
+    (True, ['y'])
     """
 
     model: Model

@@ -144,7 +144,7 @@ class _Designer:
     def _response(self, weights: Floats, references: Floats, index: int) -> Floats:
         """An output's answer to a small step of its setpoint, until it has settled."""
         motion, regulated = self._regulator(weights, references)
-        step = motion.step + motion.push @ regulated.gain
+        step = motion.transition + motion.input_matrix @ regulated.gain
         states = np.eye(len(step))[:, [motion.at.setpoints[index]]]
         while True:
             states, step = np.hstack([states, step @ states]), step @ step

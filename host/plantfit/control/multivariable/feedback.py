@@ -69,11 +69,11 @@ class Search:
         points = [np.append(one.state, one.input) for one in steadies if one.exact]
         self._responses = np.array([response_at(model, hertz, at) * scales for at in points])
         self._driven = self._responses[..., list(plant.drives)]
-        self._doubt = np.zeros(self._driven.shape[1:])
+        self._uncertainty = np.zeros(self._driven.shape[1:])
         if model.uncertainty:
             # Where the data say nothing, the plant is still taken to be no larger than this.
             error = (_SIGMAS * model.uncertainty.at(hertz) * scales)[..., list(plant.drives)]
-            self._doubt = np.minimum(error, 2 * abs(self._driven[0]))
+            self._uncertainty = np.minimum(error, 2 * abs(self._driven[0]))
         self._regulators: dict[bytes, gains.Regulator] = {}
 
     def best(self, weights: Floats | None = None) -> Feedback:
@@ -123,9 +123,9 @@ class Search:
         plant, at, turns = self._plant, self._motion.at, self._turns
         step, reading = gains.observed(plant)
         late = turns ** -np.array(plant.lags)
-        pushed = np.vstack([plant.B, np.zeros((len(plant.C), len(plant.lags)))]) * late
+        inputs = np.vstack([plant.B, np.zeros((len(plant.C), len(plant.lags)))]) * late
         unseen = np.eye(len(step)) - observer @ reading
-        sources = [turns * observer, unseen @ pushed - turns * observer @ (plant.D * late)]
+        sources = [turns * observer, unseen @ inputs - turns * observer @ (plant.D * late)]
         states = np.linalg.solve(turns * np.eye(len(step)) - unseen @ step, np.dstack(sources))
         from_readings, from_inputs = np.split(gain[:, at.x + at.d] @ states, [len(reading)], axis=2)
         for j, line in enumerate(at.past):
@@ -156,12 +156,12 @@ class Search:
         felt = (self._responses[0][..., plant.disturbances] + driven @ fed)[:, y]
         errors = self._deviations(np.dstack([loaded, biased, felt]) / (self._turns - 1))
         noisy = np.hstack([effort, (driven @ effort)[:, self._kept]]) * plant.noise
-        doubted = np.linalg.eigvals(abs(effort) @ self._doubt)
+        uncertain = np.linalg.eigvals(abs(effort) @ self._uncertainty)
         shares = (
             (max(map(_peak, sensitivities)) - 1) / (PEAK - 1) * self._caution,
             (max(_peak(np.eye(s.shape[-1]) - s) for s in sensitivities) - 1) * self._caution,
             self._deviations(noisy).max() / DRIVE_NOISE * self._caution,
-            abs(doubted).max() ** 0.5,
+            abs(uncertain).max() ** 0.5,
         )
         # Between the mean of the logarithms, which would give an output up, and that of the sum
         error = (np.log(errors).mean() + np.log(np.linalg.norm(errors))) / 2

@@ -39,7 +39,7 @@ class Known:
 
 
 class Motion:
-    """z becomes `step` z + `push` u in a tick, and the sensors read `reading` z.
+    """z becomes `transition` z + `input_matrix` u in a tick, and the sensors read `reading` z.
 
     `references` holds each reference model's (rate in radians a tick, damping).
     """
@@ -63,7 +63,7 @@ class Motion:
                 rate * np.array([[0, 1], [-1, -2 * damping]]), np.array([0, rate])
             )
             after[[value, slope]] += A @ every[[value, slope]] + np.outer(B, every[setpoint])
-        self.step, self.push = after[:, : at.size], after[:, at.size :]
+        self.transition, self.input_matrix = after[:, : at.size], after[:, at.size :]
         # A sensor is read before the drives are set, so it can only show their last values.
         reading = plant.C @ x + plant.D @ acting + plant.F @ d
         reading[:, at.last_drives] += reading[:, at.size :]
@@ -86,7 +86,7 @@ def regulator(plant: Plant, motion: Motion, weights: Floats, kept: Sequence[int]
     """
     from scipy.linalg import solve_discrete_are
 
-    at, step, push = motion.at, motion.step, motion.push
+    at, step, driven = motion.at, motion.transition, motion.input_matrix
     every, m = np.eye(at.size), len(plant.drives)
     steady = plant.steady @ every[at.d + at.disturbances + at.setpoints + at.shifts]
     at_rest = every.copy()
@@ -103,7 +103,7 @@ def regulator(plant: Plant, motion: Motion, weights: Floats, kept: Sequence[int]
 
     moved = at.x + [place for j in plant.drives for place in at.past[j]]
     rest = [place for place in range(at.size) if place not in moved]
-    A, B, own = step[np.ix_(moved, moved)], push[moved], of_z[:, moved]
+    A, B, own = step[np.ix_(moved, moved)], driven[moved], of_z[:, moved]
     P = solve_discrete_are(A, B, own.T @ own, of_u.T @ of_u, s=own.T @ of_u)
     curvature = of_u.T @ of_u + B.T @ P @ B
     gain = np.zeros((m, at.size))
@@ -135,8 +135,8 @@ def observer(plant: Plant, drifts: Floats, shaking: float) -> Floats:
     from scipy.linalg import block_diag, solve_discrete_are
 
     step, reading = observed(plant)
-    pushed = shaking * plant.B[:, list(plant.drives)]
-    moves, seen = block_diag(pushed @ pushed.T, np.diag(drifts**2)), reading / plant.noise[:, None]
+    inputs = shaking * plant.B[:, list(plant.drives)]
+    moves, seen = block_diag(inputs @ inputs.T, np.diag(drifts**2)), reading / plant.noise[:, None]
     P = solve_discrete_are(step.T, seen.T, moves, np.eye(len(seen)))
     gain: Floats = np.linalg.solve(seen @ P @ seen.T + np.eye(len(seen)), seen @ P).T / plant.noise
     return gain

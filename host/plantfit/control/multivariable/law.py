@@ -276,7 +276,7 @@ class Builder:
 
     def _advance(self, new: list[Signal], scaled: list[Affine]) -> None:
         plant, at = self.law.plant, self._motion.at
-        change = np.hstack([self._motion.step - np.eye(at.size), self._motion.push])
+        change = np.hstack([self._motion.transition - np.eye(at.size), self._motion.input_matrix])
         rows: dict[Signal, Expression] = {self.started: 1.0}
         states = zip(self.estimates + self._slopes, at.x + at.d + at.slopes, strict=True)
         for state, place in states:

@@ -68,7 +68,7 @@ def bounds(
     """`limits` and `rates` (a tick) go by drive, and `keep` by sensor, all scaled as `plant` is."""
     at, (m, size) = motion.at, regulator.gain.shape
     every, ease = np.eye(size + m), np.linalg.inv(regulator.curvature)
-    holding = np.vstack([np.hstack([motion.step, motion.push]), every[size:]])
+    holding = np.vstack([np.hstack([motion.transition, motion.input_matrix]), every[size:]])
     reading = motion.reading + every[at.residuals, :size]
     # Each is a row over (z, drives), its ends, its windows, and whether it is the drives' own.
     windows = _windows(0, ahead.horizon, ahead.drive_windows)
@@ -129,10 +129,10 @@ def _mean(
 ) -> tuple[Floats, Floats]:
     """A row's mean over those ticks: over (z, drives) now, and over the correction at each tick."""
     size = motion.at.size
-    closed = motion.step + motion.push @ regulator.gain
+    closed = motion.transition + motion.input_matrix @ regulator.gain
     followed = (row[:size] + row[size:] @ regulator.gain) / (end - start)
     total, effects = np.zeros(size), np.zeros((ticks, len(regulator.gain)))
     for tick in reversed(range(end)):
-        effects[tick] = total @ motion.push + (tick >= start) * row[size:] / (end - start)
+        effects[tick] = total @ motion.input_matrix + (tick >= start) * row[size:] / (end - start)
         total = total @ closed + (tick >= start) * followed
     return row if end == 1 else np.append(total, np.zeros(effects.shape[1])), effects
