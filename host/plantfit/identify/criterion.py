@@ -65,10 +65,11 @@ class Fit:
         return 1 / correlation_time(errors[np.isfinite(errors)])
 
     @property
-    def slow_modes(self) -> int:
-        """How many of the linear part's modes take over a third of an unbroken run to settle."""
+    def slow_modes(self) -> float:
+        """Counts the modes whose time constant is over a third of a record, and others in part."""
         longest = max(len(span.record) for span in self.data.spans)
-        return int(np.sum(np.abs(1 - np.abs(self.structure.poles)) * longest < 3))
+        decays = np.abs(1 - np.abs(self.structure.poles)) * longest
+        return float(np.sum((3 / np.maximum(decays, 3)) ** 2))
 
     def trajectories(self) -> list[Floats]:
         """(x, v) at every sample of each segment."""

@@ -39,7 +39,7 @@ _PRIORS = {"transfer": 0.0, "state-space": 0.1, "mechanical": 0.0, "forces": -0.
 _UNSTABLE_PRIOR = 0.05
 _ACTUATOR_PRIOR = 0.2  # For each state of a mechanical model beyond position and velocity.
 # A mode that the data do not show settling may only follow a drift, and ruins a long run.
-_SLOW_MODE_PRIOR, _INTEGRATOR_PRIOR = 1.5, 0.5
+SLOW_MODE_PRIOR, _INTEGRATOR_PRIOR = 1.5, 0.5
 
 
 def parameter_price(fit: Fit) -> float:
@@ -205,7 +205,7 @@ def _prior(errors: Errors, runs_freely: bool) -> float:
     prior = _PRIORS[errors.candidate.kind] + 0.02 * math.log2(structure.regions)
     prior += _ACTUATOR_PRIOR * (structure.states - 2) * structure.mechanical
     if runs_freely:
-        prior += _INTEGRATOR_PRIOR * exact + _SLOW_MODE_PRIOR * (errors.fit.slow_modes - exact)
+        prior += _INTEGRATOR_PRIOR * exact + SLOW_MODE_PRIOR * (errors.fit.slow_modes - exact)
         prior += _UNSTABLE_PRIOR * errors.unstable
     return prior / len(structure.reading) / (1 if runs_freely else _LEVERAGE)
 

@@ -14,7 +14,7 @@ from plantfit.identify.criterion import Fit
 from plantfit.identify.methods.subspace import input_lags, regressions
 from plantfit.identify.optimiser import moved_to, refined, started
 from plantfit.identify.problem import LONGEST_SEGMENT, REFITTED, Candidate, Problem
-from plantfit.identify.selection import cost, parameter_price
+from plantfit.identify.selection import EXACT, SLOW_MODE_PRIOR, cost, parameter_price
 from plantfit.identify.structure import Structure
 from plantfit.models.evidence import Evidence
 from plantfit.models.model import Model
@@ -25,6 +25,8 @@ _DENSE = 5  # With more states than this, the modal form is quicker.
 _SEARCHED = 8_000
 _LARGE = 12  # Beyond this the subspace start is close, and a step is dear.
 _PATIENCE = 2
+_SLOW = 0.25  # In slow modes.
+_SETTLES = 10  # Time constants in a record.
 _MOST_FOR_ONE_LOOP = 8
 _E_FOLDS = 10
 _SURE = 10  # Standard errors.
@@ -60,12 +62,22 @@ def by_order(
             continue
         fit = _refined(min(trials, key=lambda trial: trial.loss), 12 if order <= _LARGE else 4)
         found.append(fit if predicts else stabilised(fit))
+        if not predicts and fit.slow_modes > _SLOW:  # They may only follow a drift.
+            found.append(stabilised(fit, 1 - _SETTLES / problem.longest))
         price = parameter_price(min(found, key=lambda each: each.loss))
-        found.sort(key=lambda each: cost(each, price) + math.log(each.held_out + 1e-13))
-        larger = sum(each.structure.states > found[0].structure.states for each in found)
+        found.sort(key=partial(_cost, price))
+        larger = len(
+            {n for each in found if (n := each.structure.states) > found[0].structure.states}
+        )
         if larger >= _PATIENCE + (not problem.siso) or 4 * fit.structure.freedom > data.samples:
             break
     return [*(_retimed(fit, problem.lags) for fit in found[:1]), *found[1:]]
+
+
+def _cost(price: float, fit: Fit) -> float:
+    slow = SLOW_MODE_PRIOR * fit.slow_modes / len(fit.structure.reading)
+    held_out = math.log(fit.held_out + EXACT)
+    return cost(fit, price) + held_out + 2 * slow * (fit.structure.gain is None)
 
 
 def candidate(problem: Problem, fit: Fit, stable: bool) -> Candidate:
@@ -86,15 +98,23 @@ def grows(problem: Problem, fit: Fit) -> bool:
     return bool(structure.radius - 1 > _SURE * np.linalg.norm(changes) / _NUDGE)
 
 
-def stabilised(fit: Fit) -> Fit:
-    """With any growing pole drawn back to the unit circle, and the rest refitted to suit."""
+def stabilised(fit: Fit, radius: float = 1.0) -> Fit:
+    """With every pole drawn back within that radius, and the rest refitted to suit."""
     structure, n = fit.structure, fit.structure.states
-    if structure.radius <= 1 or structure.terms:
+    if structure.radius <= radius or structure.terms:
         return fit
     changes, vectors = np.linalg.eig(structure.linear[:n, :n])
-    poles = (1 + changes) / np.maximum(np.abs(1 + changes) * (1 + 1e-9), 1)
-    linear, free = structure.linear.copy(), structure.free.copy()
-    linear[:n, :n], free[:n, :n] = (vectors * (poles - 1) @ np.linalg.pinv(vectors)).real, False
+    poles = (1 + changes) / np.maximum(np.abs(1 + changes) * (1 + 1e-9) / radius, 1)
+    linear = structure.linear.copy()
+    linear[:n, :n] = (vectors * (poles - 1) @ np.linalg.pinv(vectors)).real
+    return _with_its_poles(fit, linear)
+
+
+def _with_its_poles(fit: Fit, linear: Floats) -> Fit:
+    """Refined from `linear`, with A held."""
+    structure, n = fit.structure, fit.structure.states
+    free = structure.free.copy()
+    free[:n, :n] = False
     held = refined(fit.with_structure(replace(structure, linear=linear, free=free)), 8)
     return held.with_structure(replace(held.structure, free=structure.free))
 
@@ -115,7 +135,8 @@ def _retimed(fit: Fit, allowed: range) -> Fit:
                     break
                 moved = fit.with_structure(replace(fit.structure, lags=tuple(lags)))
                 trial = refined(moved, 4, 5e-3)
-                if not trial.loss < (1 - price) * fit.loss:
+                slower = trial.slow_modes > fit.slow_modes + _SLOW
+                if slower or not trial.loss < (1 - price) * fit.loss:
                     break
                 fit = trial if trial.structure.gain is not None else stabilised(trial)
     return fit
@@ -124,8 +145,12 @@ def _retimed(fit: Fit, allowed: range) -> Fit:
 def _refitted(problem: Problem, fit: Fit, stable: bool) -> Model:
     rows = REFITTED * 40**2 // max(fit.structure.parameters, 40) ** 2
     data = problem.cut(LONGEST_SEGMENT / 4, max(fit.structure.lags)).thinned(max(rows, _SEARCHED))
-    wider = refined(moved_to(fit, data), 15, 1e-3 if fit.structure.states <= _LARGE else 1e-2)
-    final = wider if wider.loss < math.inf else fit
+    steps, tolerance = (15, 1e-3) if fit.structure.states <= _LARGE else (6, 1e-2)
+    moved = moved_to(fit, data)
+    final = refined(moved, steps, tolerance)
+    if stable and final.slow_modes > fit.slow_modes + _SLOW:  # No rule has passed such a model.
+        final = _with_its_poles(moved, moved.structure.linear)
+    final = final if final.loss < math.inf else fit
     final = stabilised(final) if stable else final
     model = assembled(final, predicts=not stable)
     if not problem.siso:
@@ -137,8 +162,8 @@ def _refitted(problem: Problem, fit: Fit, stable: bool) -> Model:
         below = monic(np.linalg.eigvals(A))
         return np.append(numerator_of(below, A, B, C[0], D[0]) * y_spread / u_spread, below)
 
-    moved = [polynomials(final.structure.moved(_NUDGE * step)) for step in final.deviations()]
-    if not moved:
+    nudged = [polynomials(final.structure.moved(_NUDGE * step)) for step in final.deviations()]
+    if not nudged:
         return model
-    spread = (np.array(moved) - polynomials(final.structure)).T / _NUDGE
+    spread = (np.array(nudged) - polynomials(final.structure)).T / _NUDGE
     return replace(model, evidence=Evidence(spread=spread))

@@ -141,7 +141,8 @@ def _balanced(fit: Fit, curve: Term) -> Iterator[Fit]:
 def dead_zones(fit: Fit, max_regions: int) -> Iterator[Fit]:
     """A narrow and a wide flat about zero input: knots placed by predicted gain often miss it."""
     structure, n = fit.structure, fit.structure.states
-    if not structure.mechanical or _room(structure, max_regions) < 3 or _has_curve(structure, n):
+    first = structure.mechanical or not (structure.terms or len(structure.lags) > 1)
+    if not first or _room(structure, max_regions) < 3 or _has_curve(structure, n):
         return
     v, zero = fit.points[:, n], fit.data.units.u_zero[0]
     reach = min(v.max() - zero, zero - v.min())
@@ -149,7 +150,9 @@ def dead_zones(fit: Fit, max_regions: int) -> Iterator[Fit]:
         knots = np.array([v.min(), zero - share * reach, zero + share * reach, v.max()])
         curve = flat_curve(np.eye(n + 1)[n], knots)
         entry = structure.linear[:n, n] / np.linalg.norm(structure.linear[:n, n])
-        yield fit.with_structure(structure.plus(curve.setting(ENTRY, entry, np.arange(n) > 0)))
+        yield fit.with_structure(
+            structure.plus(curve.setting(ENTRY, entry, np.arange(n) >= structure.mechanical))
+        )
 
 
 def _room(structure: Structure, max_regions: int) -> int:
