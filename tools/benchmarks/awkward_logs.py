@@ -4,7 +4,9 @@ python tools/benchmarks/awkward_logs.py [--seeds 20] [KIND ...]
 """
 
 import argparse
+import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -142,21 +144,40 @@ def three_levels(rng: Generator) -> bool:
     return (plantfit.fit(Record(u, np.round(y / 2), 0.01)).evidence.fit_percent or 0) > 70
 
 
+def belt(x: Any, u: float) -> tuple[float, ...]:
+    """A load on a belt that rings at 11.6 Hz, with friction at the motor."""
+    tension = 4 * (x[2] - x[0]) + 0.003 * (x[3] - x[1])
+    motor = 0.05 * u - 0.004 * x[3] - 0.01 * math.tanh(x[3] / 0.2)
+    return x[1], (tension - 0.002 * x[1]) / 0.003, x[3], (motor - tension) / 0.001
+
+
+def rings_as_the_belt(model: Model) -> bool:
+    poles = np.concatenate([1 + np.linalg.eigvals(region.A) for region in model.regions])
+    return bool(np.abs(np.angle(poles) / (2 * np.pi * 0.005) - 11.6).min() < 0.5)
+
+
 @kind
 def chirp_through_a_resonance(rng: Generator) -> bool:
-    """A load on a belt that rings at 12 Hz, with friction at the motor."""
-
-    def derivative(x: Floats, u: float) -> tuple[float, ...]:
-        belt = 4 * (x[2] - x[0]) + 0.003 * (x[3] - x[1])
-        motor = 0.05 * u - 0.004 * x[3] - 0.01 * np.tanh(x[3] / 0.2)
-        return x[1], (belt - 0.002 * x[1]) / 0.003, x[3], (motor - belt) / 0.001
-
     time = np.arange(3000) * 0.005
     u = rng.uniform(3, 6) * signal.chirp(time, rng.uniform(0.3, 1), time[-1], 30, "log", phi=90)
-    y = plantfit.Plant(derivative, (0, 0, 0, 0), step=0.00125).respond(u, 0.005)
+    y = plantfit.Plant(belt, (0, 0, 0, 0), step=0.00125).respond(u, 0.005)
     record = Record(u, np.floor(y * 652) / 652, 0.005, info={"motion": "position"})
-    poles = np.concatenate([1 + np.linalg.eigvals(r.A) for r in plantfit.fit(record).regions])
-    return bool(np.abs(np.angle(poles) / (2 * np.pi * 0.005) - 11.6).min() < 0.5)
+    return rings_as_the_belt(plantfit.fit(record))
+
+
+@kind
+def resonance_under_feedback(rng: Generator) -> bool:
+    """Friction outweighs the ringing in any long run, so a rigid model is tempting."""
+    setpoints, dither = lags(np.repeat(rng.uniform(-1, 2, 10), 300), 40), 2 * binary(rng, 3000, 6)
+    x, y, rows = np.zeros(4), 0.0, []
+    for setpoint, extra in zip(setpoints, dither, strict=True):
+        before, y = y, math.floor(x[0] * 652) / 652
+        rows.append((u := extra + 2 * (setpoint - y) - 10 * (y - before), y))
+        for _ in range(5):
+            x = x + 0.001 * np.array(belt(x + 0.0005 * np.array(belt(x, u)), u))
+    table, info = np.array(rows), {"motion": "position", "closed_loop": True}
+    model = plantfit.fit(Record(table[:, 0], table[:, 1], 0.005, info=info))
+    return rings_as_the_belt(model) and not model.linear
 
 
 @kind

@@ -54,9 +54,9 @@ def silverbox(folder: Path) -> Benchmark:
         return Record(u[first:end], y[first:end], 1 / 610.35)
 
     tests = [
-        Test("multisine", part(105712, 127400), 0.25),
-        Test("arrow", part(100, 40575), 1.4),
-        Test("arrow within range", part(100, 32100), 0.25),
+        Test("multisine", part(105712, 127400), 0.23),
+        Test("arrow", part(100, 40575), 0.55),
+        Test("arrow within range", part(100, 32100), 0.24),
     ]
     return Benchmark(part(40650, 105712), tests, 50, "mV")
 
@@ -64,7 +64,7 @@ def silverbox(folder: Path) -> Benchmark:
 def tanks(folder: Path) -> Benchmark:
     path = folder / "cascaded_tanks/dataBenchmark.mat"
     u, y, u_test, y_test = columns(path, "uEst", "yEst", "uVal", "yVal")
-    return Benchmark(Record(u, y, 4.0), [Test("test", Record(u_test, y_test, 4.0), 0.30)], 50, "V")
+    return Benchmark(Record(u, y, 4.0), [Test("test", Record(u_test, y_test, 4.0), 0.28)], 50, "V")
 
 
 def emps(folder: Path) -> Benchmark:
@@ -80,7 +80,7 @@ def wiener_hammerstein(folder: Path) -> Benchmark:
     u, y = columns(path, "uBenchMark", "yBenchMark")
     parts = slice(5200, 105200), slice(105200, 184000)
     training, test = (Record(u[part], y[part], 1 / 51200) for part in parts)
-    return Benchmark(training, [Test("test", test, 7.8)], 50, "mV")
+    return Benchmark(training, [Test("test", test, 0.29)], 50, "mV")
 
 
 BENCHMARKS: dict[str, Callable[[Path], Benchmark]] = {

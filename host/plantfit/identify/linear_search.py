@@ -19,6 +19,7 @@ from plantfit.identify.methods.transfer.generator import (
     transfer_candidate,
     without_clipping,
 )
+from plantfit.identify.methods.transfer.refining import roots_of
 from plantfit.identify.methods.transfer.search import HIGHEST_ORDER
 from plantfit.identify.problem import SEARCHED, Candidate, Problem
 from plantfit.identify.segments import EVERYTHING, input_moves
@@ -59,6 +60,9 @@ def linear_search(problem: Problem, mass: Mass) -> LinearSearch:
     for fit in predictors[:1]:
         if problem.closed_loop is not False and state_space.grows(problem, fit):
             selection.add([state_space.candidate(problem, fit, stable=False)])
+        # With a few steps only a start from rest pins the gain down, and a predictor has none.
+        if found and selection.entries and not (found.trained.data.rich or problem.closed_loop):
+            break
         stable = state_space.candidate(problem, fit, stable=True)
         if found and selection.entries and selection.gain_in_one_step(stable) > _MISSED:
             selection.add([restarted(problem, found, stable.fit)])
@@ -89,9 +93,11 @@ def _transfer_functions(
     # A limit that leaves a linear plant behind is the sensor's, and no part of the model.
     if levels and (fit.independent > ONLY_NOISE * fit.samples or problem.max_regions == 1):
         return unclipped, [found], levels
-    # In a few steps, a slow mode may be the plant's or a drift.
-    doubtful = fit.undamped_modes and not (fit.data.rich or problem.integrator)
-    return problem, [found, *([estimated(problem, settles=True)] if doubtful else [])], []
+    # In a few steps, a mode that outlasts the record may only follow a drift.
+    outlasts = fit.orders.integrators or abs(roots_of(fit)[0]) * problem.longest < 1
+    if outlasts and not (fit.data.rich or problem.integrator):
+        return problem, [found, estimated(problem, settles=True)], []
+    return problem, [found], []
 
 
 def _closed(problem: Problem) -> Problem:

@@ -20,6 +20,7 @@ from plantfit.identify.methods.transfer.refining import refined, roots_of, start
 from plantfit.identify.statistics import solved
 
 HIGHEST_ORDER = 8
+_FURTHER_STATE = 14  # In samples' worth of squared error.
 
 
 @dataclass(frozen=True)
@@ -203,7 +204,10 @@ def _pruned(best: TransferFit, choices: Choices) -> TransferFit:
         delay = best.orders.delay
         trial = min(tried(range(delay, delay + 2), taps=best.orders.taps - 1), key=lambda c: c.loss)
         too_large = delay and best.orders.taps > choices.most_states
-        if preferred(trial, best) is not trial and not too_large:
+        # Where one tap is all that asks for a further state, it must be clear of chance.
+        further_state = delay and best.orders.taps > best.orders.order
+        chance = further_state and trial.loss < best.loss * (1 + _FURTHER_STATE / best.samples)
+        if preferred(trial, best) is not trial and not (too_large or chance):
             break
         best = trial
     order, delay = full.orders.order, best.orders.delay
