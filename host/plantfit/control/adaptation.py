@@ -41,26 +41,26 @@ class Adaptation:
         self._losses = program.port("losses gain", *_BOUNDS)
         self._parts: list[tuple[Signal, Signal, float]] = []
 
-    def felt(self, cut: Expression) -> Signal:
-        """The push that the model loses with this much of the drive: less, if it is heavier."""
+    def scaled_cut(self, cut: Expression) -> Signal:
+        """The drive lost to saturation, as a virtual input: divided by the learnt inertia."""
         program = self._program
-        # Newton's iteration keeps lightness at 1 / (1 + gain) without a division.
-        lightness = program.signal("lightness", 0.0, 3.0, initial=1.0)
-        surplus = program.product("surplus", lightness, self._inertia)
-        program.set({lightness: lightness + (1 - lightness - surplus) * 0.3})
+        # An iteration tracks 1 / (1 + gain), since the kernel has no division.
+        reciprocal = program.signal("reciprocal", 0.0, 3.0, initial=1.0)
+        surplus = program.product("surplus", reciprocal, self._inertia)
+        program.set({reciprocal: reciprocal + (1 - reciprocal - surplus) * 0.3})
         self._cut = program.let("whole cut", cut)
-        return program.product("felt cut", lightness, self._cut)
+        return program.product("scaled cut", reciprocal, self._cut)
 
-    def extra(self, states: Sequence[Signal], push: Signal) -> Affine:
+    def extra(self, states: Sequence[Signal], virtual_input: Signal) -> Affine:
         """What to add to the feedforward."""
         program, gain, most = self._program, self._plant.numerator[0], 2 * self._drives
         terms, first = np.divide(self._plant.denominator, gain), 1 if self._holds else 2
-        inertial = program.let("inertial", push + dot(terms[first:-1], states[first:]))
+        inertial = program.let("inertial", virtual_input + dot(terms[first:-1], states[first:]))
         added = program.product("more inertial", self._inertia, inertial).as_affine()
         self._parts.append((self._inertia, inertial, _RATE))
         if len(states) < first:
             return added
-        speed = states[1].as_affine() if len(states) > 1 else push * gain
+        speed = states[1].as_affine() if len(states) > 1 else virtual_input * gain
         losses = program.let("losses", speed * terms[first - 1], (-most, most))
         more = program.product("more losses", self._losses, losses)
         if not self._holds:

@@ -65,4 +65,4 @@ class Injection:
         left, right = (y[lines + side] - response * u[lines + side] for side in (-1, 1))
         logs = np.pad(np.log(abs(left - right) ** 2 + 1e-300), 3, "reflect")
         noise = np.exp(np.convolve(logs, np.ones(7) / 7, "valid") / 2)
-        return response, 1.15 * noise / abs(given)  # A mean of logarithms is that much too low.
+        return response, 1.15 * noise / abs(given)  # Corrects the bias of a mean of logarithms.

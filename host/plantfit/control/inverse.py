@@ -1,9 +1,9 @@
-"""The model turned round: the drive that makes the plant move as wanted.
+"""The model's inverse: the feedforward drive that makes the plant move as wanted.
 
 A linear model is a chain of integrators in its flat output s (u / denominator, scaled to equal the
-output at rest), so the drive is affine in s, its differences, and the push on the last of them.
-What a nonlinear model adds to its typical region is referred to the input, and fitted with the
-model's own splits. Splits on the drive become one static curve.
+output at rest), so the drive is affine in s, its differences, and the virtual input v at the
+head of the chain. What a nonlinear model adds to its typical region is referred to the input, and
+fitted with the model's own splits. Splits on the drive become one static curve.
 """
 
 from collections.abc import Iterator, Sequence
@@ -33,9 +33,9 @@ _SAME_GAIN = 0.15
 
 @dataclass(frozen=True, eq=False)
 class Inverse:
-    """The effective drive is the blend of the leaves, each over (s, its differences, push, 1).
+    """The effective drive is the blend of the leaves, each over (s, its differences, v, 1).
 
-    Splits are on (s, its differences, push). `curve` takes the drive to the effective drive.
+    Splits are on (s, its differences, v). `curve` takes the drive to the effective drive.
     """
 
     plant: Transfer
@@ -47,7 +47,7 @@ class Inverse:
         return limits if self.curve is None else (self.curve.y[0], self.curve.y[-1])
 
     def at_rest(self, output: float) -> tuple[float, float]:
-        """The effective drive that holds this output, and its slope by the push."""
+        """The effective drive that holds this output, and its slope by the virtual input."""
         blend = list(weighted(self.tree, lambda on: on[0] * output))
         hold = sum(weight * (leaf[0] * output + leaf[-1]) for weight, leaf in blend)
         return hold, sum(weight * leaf[-2] for weight, leaf in blend)
@@ -163,7 +163,7 @@ class _Base:
                 "controller can hold a setpoint. Check that the right columns were fitted."
             )
         self.rest = inverse @ -np.append(region.b, model.d)
-        # A change of the state has the same lasting effect as this much input.
+        # The input with the same steady-state effect as a change of the state
         self.to_input = inverse[-1, :-1]
         self.basis = np.vstack([basis, self.plant.denominator[:-1]]) / self.plant.numerator[0]
         self.unchanged = np.eye(model.states + 2)[-2]
@@ -187,7 +187,7 @@ class _Base:
         return blend - float(self.to_input @ self.region.b)
 
     def in_chain(self, leaf: Floats, gain: float = 1.0) -> Coefficients:
-        """A leaf over (x, effort, 1) as one over (chain, push, 1)."""
+        """A leaf over (x, effort, 1) as one over (chain, v, 1)."""
         return coefficients([*leaf[:-1] @ self.basis, gain, leaf[:-1] @ self.rest + leaf[-1]])
 
     def tree_in_chain(self, tree: Any, gains: Any) -> InverseTree:

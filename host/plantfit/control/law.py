@@ -57,7 +57,7 @@ class _Law:
         )
         self.gap = program.signal("gap", -lead, lead)
         self.steering = pull(loop, self.states, self.gap) / self.plant.numerator[0]
-        self.push = program.signal("push", *self.steering.bounds())
+        self.virtual_input = program.signal("virtual input", *self.steering.bounds())
         ends = [end for row in leaves(self.inverse.tree) for end in self._drive(row, 0).bounds()]
         self.wanted = program.signal("wanted", *widened((min(ends), max(ends)), asked.adapt))
         self.warming = None
@@ -81,9 +81,11 @@ class _Law:
         if any(row[-2] != 1 for row in leaves(self.inverse.tree)):
             cut = program.let("cut", self._scheduled(lambda row: (applied - self.wanted) / row[-2]))
         if self.adaptation:
-            cut = self.adaptation.felt(cut)
+            cut = self.adaptation.scaled_cut(cut)
         ports.starting[self.states[0]] = ports.measured
-        ports.advancing |= advanced(self.states, (self.push + cut) * self.plant.numerator[0])
+        ports.advancing |= advanced(
+            self.states, (self.virtual_input + cut) * self.plant.numerator[0]
+        )
         program.set(Split(ports.started, 0.5, 0.0, self._bumpless_start(applied), ports.advancing))
 
     def decide(self) -> None:
@@ -96,8 +98,10 @@ class _Law:
             # Or a setpoint between two counts would keep the drive hunting across its dead zone.
             model = self.controller.model
             half_a_count = (model.resolution or np.inf) / 2
-            grain = min(half_a_count, _HALF_A_COUNT * (model.evidence.noise or 0.0))
-            error -= program.let("within a count", error, (-grain, grain)) if grain else 0.0
+            dead_band = min(half_a_count, _HALF_A_COUNT * (model.evidence.noise or 0.0))
+            error -= (
+                program.let("within a count", error, (-dead_band, dead_band)) if dead_band else 0.0
+            )
         gap = self.reference.output(response.command) - self.states[0]
         rows: Any = {self.gap: gap}
         if approach := self.controller.approach:
@@ -107,10 +111,10 @@ class _Law:
             rows = switch(warming, 0.5, rows, {self.gap: 0.0, warming: warming - 1})
         program.set({self.feedback.error: error})
         program.set(rows)
-        program.set({self.push: self.steering})
+        program.set({self.virtual_input: self.steering})
         extra: Expression = 0.0
         if self.adaptation:
-            extra = self.adaptation.extra(self.states, self.push)
+            extra = self.adaptation.extra(self.states, self.virtual_input)
             self.adaptation.learn(self.feedback)
         program.set(self._scheduled(lambda row: {self.wanted: self._drive(row, extra)}))
         curve, wanted = self.inverse.curve, self.wanted
@@ -118,11 +122,11 @@ class _Law:
 
     def _drive(self, row: Coefficients, extra: Expression) -> Affine:
         held = lean(dot(row[:-2], self.states) + row[-1], span(self.drives))
-        return held + (self.push + extra + self.feedback.effort) * row[-2]
+        return held + (self.virtual_input + extra + self.feedback.effort) * row[-2]
 
     def _scheduled(self, leaf: Callable[[Coefficients], Any]) -> Any:
         def signal(on: Coefficients) -> Affine:
-            whole = dot(on, [*self.states, self.push])
+            whole = dot(on, [*self.states, self.virtual_input])
             return lean(whole, max(map(abs, whole.bounds())))
 
         return mapped(self.inverse.tree, leaf, signal)
@@ -145,7 +149,7 @@ class _Law:
             lacking = (hold - low) / span(self.drives) - _LITTLE
             return {**self.ports.starting, self.warming: lacking * (self.warming.high / _LITTLE)}
 
-        # A drive at its limit holds nothing in balance: the plant may be cooling, or on a stop.
+        # A saturated drive implies no equilibrium: the plant may be cooling, or on an end stop.
         (low, high), margin = self.drives, 1e-4 * span(self.drives)
         tree = switch(applied, high - margin, tree, self.ports.starting)
         return switch(applied, low + margin, curve.tree(self.ports.measured, afresh), tree)

@@ -24,7 +24,7 @@ class Ports:
         self.probe: Expression = 0.0  # What the guards add to the drive
         self._closing: dict[Signal, Affine] = {}
         if lag:
-            # A delay line starts full of zeros, so it holds the distance from the first reading.
+            # A delay line starts full of zeros, so it stores the offset from the first reading.
             self._origin = program.signal("origin", *self.outputs)
             self.starting[self._origin] = self.measured
 

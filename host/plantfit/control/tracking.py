@@ -94,7 +94,7 @@ def _observer_gains(model: Model) -> tuple[Floats, float]:
     """Gains on the states and on an output bias, slow enough that a fault shows before it fades.
 
     A model that forgets by itself gets only the bias. Otherwise the gains are the least that make
-    its lasting modes die away.
+    its slow modes decay.
     """
     region: Region = model.regions[0]
     if len(model.regions) > 1:

@@ -8,7 +8,7 @@ from typing import Any
 from plantfit.errors import DataError
 from plantfit.models.file_format import FORMAT, VERSION, model_fields, to_dict
 from plantfit.models.model import Model
-from plantfit.records.recording import FORMAT as RECORD
+from plantfit.records.file_writer import FORMAT as RECORD
 from plantfit.storage import PathLike, require_version
 
 __all__ = ["from_dict", "load", "to_dict"]

@@ -64,8 +64,8 @@ def sheet_of(frames: Iterable[Any], layout: Layout, decimal: str) -> Sheet:
         times = joined[i] if origins[i] > _YEAR else across_midnight(joined[i])
         joined[i] = np.round(times - origins[i], 6)
     sheet = Sheet(layout.names, joined[:-1], joined[-1], clocks, preamble=layout.preamble)
-    separator, doubts = layout.separator or "\t", _doubts(layout, decimal)
-    sheet = replace(sheet, doubts=doubts, origins=origins, separator=separator)
+    separator, ambiguities = layout.separator or "\t", _ambiguities(layout, decimal)
+    sheet = replace(sheet, ambiguities=ambiguities, origins=origins, separator=separator)
     return split_by_name(sheet, pd.concat(labels), *form[1:]) if form else sheet
 
 
@@ -74,17 +74,17 @@ def _mostly(pattern: re.Pattern[str], layout: Layout, index: int) -> bool:
     return 2 * sum(bool(pattern.fullmatch(cell)) for cell in cells) > len(cells)
 
 
-def _doubts(layout: Layout, decimal: str) -> dict[int, str]:
+def _ambiguities(layout: Layout, decimal: str) -> dict[int, str]:
     """A quoted "1,234" is a whole number or a fraction, if nothing else in the file tells."""
     cells = [cell for row in layout.sample for cell in row if NUMBER.fullmatch(cell)]
-    doubts = {}
+    ambiguities = {}
     for i, column in enumerate(zip(*layout.sample, strict=False)):
         units = {number["unit"] for cell in column if (number := NUMBER.fullmatch(cell))} - {""}
         if len(units) > 1:
-            doubts[i] = f"the cells have different units ({', '.join(sorted(units))})"
+            ambiguities[i] = f"the cells have different units ({', '.join(sorted(units))})"
     if layout.separator != "," or decimal == "," or any("." in cell for cell in cells):
-        return doubts
-    return doubts | {
+        return ambiguities
+    return ambiguities | {
         i: f'"{cell}" could have a decimal comma or a thousands comma'
         for row in layout.sample
         for i, cell in enumerate(row)

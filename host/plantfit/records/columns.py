@@ -160,9 +160,9 @@ def _check(sheet: Sheet, index: int | None, u: int) -> None:
     if index is None or sheet.names[index] == NO_OUTPUT:
         return
     name, column = sheet.channel(index).name, sheet.columns[index]
-    if index in sheet.doubts:
+    if index in sheet.ambiguities:
         raise DataError(
-            f"In {name}, {sheet.doubts[index]}. Save it as plain numbers, with decimal points."
+            f"In {name}, {sheet.ambiguities[index]}. Save it as plain numbers, with decimal points."
         )
     if not sheet.times and (len(column) != len(sheet.columns[u]) or np.isfinite(column).sum() < 2):
         raise DataError(f"{name!r} does not hold one number for each sample. {sheet.listing()}")

@@ -15,7 +15,7 @@ def joined(stems: Sequence[str], sheets: Sequence[Sheet], time: Column | None) -
         raise DataError("Give at least one file.")
     headings = [sheet.channel(i).name for sheet in sheets for i in signals_of(sheet)]
     names: list[str] = []
-    columns, times, units, doubts = [], [], [], {}
+    columns, times, units, ambiguities = [], [], [], {}
     for stem, sheet in zip(stems, sheets, strict=True):
         clock = time_among(sheet) if time is None or sheet.times else named(sheet, time)
         signals = [i for i in signals_of(sheet) if i != clock]
@@ -26,8 +26,8 @@ def joined(stems: Sequence[str], sheets: Sequence[Sheet], time: Column | None) -
             if not name or headings.count(channel.name) > 1:
                 name = stem if len(signals) == 1 else f"{stem}.{name or i + 1}"
                 name += f" ({channel.unit})" * (len(signals) == 1 and bool(channel.unit))
-            if i in sheet.doubts:
-                doubts[len(names)] = sheet.doubts[i]
+            if i in sheet.ambiguities:
+                ambiguities[len(names)] = sheet.ambiguities[i]
             names.append(name)
             columns.append(sheet.columns[i])
             if sheet.times or clock is not None:
@@ -51,7 +51,7 @@ def joined(stems: Sequence[str], sheets: Sequence[Sheet], time: Column | None) -
         columns,
         range(1, max(map(len, columns)) + 1),
         scalars={key: value for sheet in sheets for key, value in settings_of(sheet).items()},
-        doubts=doubts,
+        ambiguities=ambiguities,
         times=times,
         time_heading="seconds" if any(units) else "",
     )

@@ -64,8 +64,10 @@ def split_by_name(sheet: Sheet, labels: Any, time: int, value: int) -> Sheet:
     steps = np.diff(max(series, key=lambda signal: len(signal[1]))[1])
     if max(np.mean(steps > 0), np.mean(steps < 0)) < 0.9:
         return sheet
-    if doubt := sheet.doubts.get(value) or sheet.doubts.get(time):
-        raise DataError(f"In the table, {doubt}. Save it as plain numbers, with decimal points.")
+    if ambiguity := sheet.ambiguities.get(value) or sheet.ambiguities.get(time):
+        raise DataError(
+            f"In the table, {ambiguity}. Save it as plain numbers, with decimal points."
+        )
     heading = "seconds" if time in sheet.clocks else sheet.names[time]
     return sheet_of_series(
         [signal for signal in series if np.isfinite(signal[1] + signal[2]).any()], heading

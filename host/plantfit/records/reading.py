@@ -23,10 +23,10 @@ from plantfit.records.columns import (
     signals_of,
 )
 from plantfit.records.events import on_one_grid
+from plantfit.records.file_reader import is_recording, recorded, with_columns
 from plantfit.records.joining import joined
 from plantfit.records.opening import naming, opened
 from plantfit.records.record import Record
-from plantfit.records.recorded import is_recording, recorded, with_columns
 from plantfit.records.settings import stated_period
 from plantfit.records.sheet import Sheet
 from plantfit.records.timing import Gridded, Hints, gridded
@@ -128,7 +128,7 @@ def read_values(path: PathLike) -> list[float]:
         filled = [i for i, column in enumerate(table.columns) if np.isfinite(column).any()]
         if len(filled) == 2 and (filled[0] in table.clocks or rises(table, filled[0], True)):
             del filled[0]
-        if len(filled) != 1 or table.doubts:
+        if len(filled) != 1 or table.ambiguities:
             raise DataError(
                 f"Give one column of plain numbers, or times and one. {table.listing()}"
             )

@@ -93,7 +93,7 @@ class Record(HasChannels):
         >>> plantfit.read("run.csv").period
         0.1
         """
-        from plantfit.records.recording import About, save
+        from plantfit.records.file_writer import About, save
 
         channels = self.input, self.output
         about = About(self.period, *channels, tuple(self.extras), dict(self.info), self.findings)

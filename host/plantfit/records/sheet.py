@@ -25,7 +25,7 @@ class Sheet:
         scalars: Lone named numbers.
         preamble: The rows above the samples, which `separator` cut into cells.
         open_ended: The last line has no line end.
-        doubts: By column, why its numbers could be read in two ways.
+        ambiguities: By column, why its numbers could be read in two ways.
         times: Each column's own times, where they share no rows, under `time_heading`.
         leading: The column that stands first in the file.
     """
@@ -37,7 +37,7 @@ class Sheet:
     scalars: dict[str, float] = field(default_factory=dict)
     preamble: list[list[str]] = field(default_factory=list)
     open_ended: bool = False
-    doubts: dict[int, str] = field(default_factory=dict)
+    ambiguities: dict[int, str] = field(default_factory=dict)
     origins: dict[int, float] = field(default_factory=dict)
     separator: str = "\t"
     times: list[Floats] = field(default_factory=list)

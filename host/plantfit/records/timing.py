@@ -137,13 +137,14 @@ def regular_steps(time: Floats) -> tuple[NDArray[np.bool_], Floats, float]:
 def _typical(regular: Floats, time: Floats) -> float:
     """The mean step, or the round number that it only misses by the timestamps' rounding."""
     mean = float(regular.mean())
-    doubt = (
+    tolerance = (
         min(np.ptp(regular) * 2 / len(regular), 1e-3 * mean)
         + np.abs(time[[0, -1]]).max() * 1e-15 / len(regular)
         + 1e-9 * mean
     )
     return next(
-        (r for digits in range(9) if abs((r := float(f"{mean:.{digits}e}")) - mean) <= doubt), mean
+        (r for digits in range(9) if abs((r := float(f"{mean:.{digits}e}")) - mean) <= tolerance),
+        mean,
     )
 
 

@@ -127,7 +127,7 @@ class Guards:
         holding = switch(
             clock, window - program.period / 2, {clock: clock + program.period}, judged
         )
-        # With the power off, rising or lately cut, the rise may end as soon as it likes.
+        # No steady warming is expected while the power is off, rising or recently reduced.
         slack, relaxed = self._full / 100, {expected: 0.0, **anew}
         holding = switch(
             drive - peak, slack / 10, switch(drive - peak, -slack, relaxed, holding), relaxed
@@ -146,7 +146,9 @@ class Guards:
         program, drives, period = self._program, self._rig.drive, self._program.period
         heater, hold = self._rig.is_heater, max(signal.hold, _LEAST_HOLD) * period
         limit, swing, small = self._response_time or 0.0, self._full, _SMALL / 2
-        if not heater:  # Nothing is known of its pace but that the signal should suit it.
+        if (
+            not heater
+        ):  # The plant's time constant is unknown, so the test signal's timing stands in for it.
             limit = max(limit, _HOLDS * hold, signal.samples * period / _HOLDS)
             swing, small = max((signal.span[1] - signal.span[0]) / 2, swing / 5), 3 * _SMALL
         spent = program.signal("drive without response", 0, 2 * limit)

@@ -75,7 +75,7 @@ def _compile_controller(controller: Controller) -> Table:
     table = compile_program(
         law.with_guards(), "controller", precise, design=design, **labels(controller.model)
     )
-    check.run(table.start())  # Its guards must let a sound plant be.
+    check.run(table.start())  # Its guards must not trip on a healthy plant.
     return table
 
 
@@ -87,7 +87,7 @@ def _compile_program(program: Program) -> Table:
 
 
 def _needs_precision(error_with: Callable[[bool], float]) -> bool:
-    """Second terms cost time, so they are spent only where the first come near the limit."""
+    """Two-term coefficients cost time, so they are used only near the error limit."""
     if error_with(False) <= 0.5:
         return False
     if (error := error_with(True)) <= 1:

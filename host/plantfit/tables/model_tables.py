@@ -45,7 +45,7 @@ def compile_model(model: Model) -> Table:
     for precise in (False, True):
         table = compile_program(program, "model", precise, **labels(model))
         error = max(_run_error(model, program, table), _response_error(model, precise))
-        # Second terms cost time, so they are spent only where the first come near the limit.
+        # Two-term coefficients cost time, so they are used only near the error limit.
         if error <= (TOLERANCE if precise else TOLERANCE / 4):
             return replace(table, model=model)
     raise TableError(

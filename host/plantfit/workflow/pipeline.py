@@ -68,7 +68,7 @@ def trial_steps(controller: Controller, recorded: Record) -> dict[str, Any]:
     start, target = controller.predicted.start, controller.predicted.target
     low, high = controller.specification.setpoints
     if controller.extent.reach is None and low <= (origin := float(recorded.y[0])) <= high:
-        # A plant that integrates steps alike anywhere, so spare it the journey there.
+        # An integrating plant's step response is the same anywhere, so start where it stands.
         start, target = origin, origin + math.copysign(target - start, start - origin)
     setpoints = [start, target, (start + target) / 2]
     every = SETTLING_TIMES_A_STEP * controller.specification.settling

@@ -16,8 +16,8 @@ from plantfit.device.preparing import send
 from plantfit.device.stream import Stream
 from plantfit.errors import BoardError, RigError
 from plantfit.records.channels import squeezed
+from plantfit.records.file_writer import RecordWriter
 from plantfit.records.record import Record
-from plantfit.records.recording import RecordWriter
 from plantfit.rigs.rig import Rig
 from plantfit.storage import PathLike, require_writable
 from plantfit.tables.channel_ports import columns, named_setpoints
@@ -240,9 +240,9 @@ def record_info(rig: Rig, kind: str, period: float) -> dict[str, Any]:
     """What the rig knows that helps a fit. Several channels have a list of each."""
     loops, (inputs, outputs) = {loop.sensor.name: loop for loop in rig.loops}, rig.recorded
     sensed = [loops[channel.name] for channel in outputs]
-    felt = [loops[channel.name].allowed(period) for channel in inputs if channel.disturbance]
+    measured = [loops[channel.name].allowed(period) for channel in inputs if channel.disturbance]
     listed: dict[str, list[Any]] = {
-        "input_limits": [list(ends) for ends in [drive.limits for drive in rig.drives] + felt],
+        "input_limits": [list(ends) for ends in [drive.limits for drive in rig.drives] + measured],
         "sensor_limits": [list(loop.sensor_range(period)) for loop in sensed],
         "output_limits": [list(loop.allowed(period)) for loop in sensed],
         "resolution": [loop.resolution(period) for loop in sensed],

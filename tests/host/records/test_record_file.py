@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 import plantfit
 from plantfit import Channel, Record
 from plantfit.errors import DataError
-from plantfit.records.recording import RecordWriter
+from plantfit.records.file_writer import RecordWriter
 
 ROWS = np.random.default_rng(0).normal(size=(30, 3)).round(6)
 FIRST_VERSION = (

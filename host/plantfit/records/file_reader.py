@@ -6,8 +6,8 @@ import numpy as np
 from plantfit.errors import DataError
 from plantfit.records.channels import each
 from plantfit.records.columns import Roles
+from plantfit.records.file_writer import FORMAT, VERSION, About
 from plantfit.records.record import Record
-from plantfit.records.recording import FORMAT, VERSION, About
 from plantfit.records.sheet import MOST_SAMPLES, Sheet
 from plantfit.storage import require_version
 
