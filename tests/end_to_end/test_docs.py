@@ -40,6 +40,8 @@ def examples(tmp_path_factory):
     rows = np.column_stack([record.time * 1000, record.u * 77, record.y * 300])
     for name in ("motor.csv", "second-run.csv", "log.csv"):
         np.savetxt(folder / name, rows, "%g", ",", header="time_ms,pwm,rpm", comments="")
+    circuit = np.column_stack([rows[:, :2], record.y])
+    np.savetxt(folder / "circuit.csv", circuit, "%g", ",", header="time_ms,pwm,volts", comments="")
     np.savetxt(folder / "run.txt", rows[:, [1, 0, 2]], "%g")
 
     hand_models.heater().save(folder / "heater.json")
