@@ -49,6 +49,7 @@ _FASTEST_RESPONSE = 0.6  # In radians a tick
 _RESPONSE_LEAD = 3.0  # Times the feedback's bandwidth
 _LONGEST_LEAD = 64.0  # Times the largest step that saturates nothing
 _AS_GOOD = 1.05  # A gentler response is worth this much more error.
+_PLAY_LAG = 0.5  # Radians
 _SPREAD = 0.04, 0.12
 _UNSTABLE = "no feedback is both safely stable in every region and quiet enough for the sensor"
 
@@ -59,7 +60,8 @@ class Trials:
 
     `outputs` is the range to verify over. `caution` over one makes the feedback gentler, and
     `slowness` over one the response. Against stiction the integrator gets a `dead_band`, and the
-    loop must also suit a plant with `least_gain` times the model's.
+    loop must also suit a plant with `least_gain` times the model's. With `play` it must suit
+    the lag that backlash adds to a small move.
     """
 
     injections: Sequence[Injection] = ()
@@ -68,6 +70,7 @@ class Trials:
     slowness: float = 1.0
     dead_band: float = 0.0
     least_gain: float = 1.0
+    play: bool = False
 
 
 def shortfall(asked: Specification, step: StepMetrics, period: float) -> str | None:
@@ -122,10 +125,11 @@ class Designer:
         caution, asked = self.trials.caution, self.asked
         noise_gain = _DRIVE_NOISE * span(asked.limits) / self.noise / caution
         if asked.feedback is None:
-            plants = self.plants
-            if self.trials.least_gain < 1:
-                weak = Member(self.plant, self.trials.least_gain, 0 * plants.frequencies)
-                plants = replace(plants, others=[*plants.others, weak])
+            grid, trials = self.plants.frequencies, self.trials
+            lagging = np.exp(-1j * _PLAY_LAG * np.minimum(1, grid / 0.02))
+            ratios = [trials.least_gain] * (trials.least_gain < 1) + [lagging] * trials.play
+            feared = [Member(self.plant, ratio, 0 * grid) for ratio in ratios]
+            plants = replace(self.plants, others=[*self.plants.others, *feared])
             found = best_feedback(plants, Bounds(1 + (_PEAK - 1) / caution**0.5, noise_gain))
             return found and replace(found, dead_band=self.trials.dead_band)
         bandwidth = min(asked.feedback * self.period, math.pi)

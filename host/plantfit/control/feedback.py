@@ -36,7 +36,7 @@ class Feedback:
     """`law` takes the error to the drive. Its denominator has the integrator's root at zero.
 
     Up to `bandwidth`, in radians a tick, it takes away most of a disturbance. The integrator
-    ignores an error within `dead_band`, so that stiction cannot make it hunt.
+    rests until the error leaves `dead_band`, so that stiction cannot make it hunt.
     """
 
     law: Transfer

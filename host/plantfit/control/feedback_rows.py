@@ -1,8 +1,12 @@
 """A feedback law as rows of a program."""
 
+from typing import Any
+
 import numpy as np
 from numpy.polynomial import polynomial
 
+from plantfit.blocks.affine import Signal
+from plantfit.blocks.program import Program, switch
 from plantfit.control.chains import Filter
 from plantfit.control.ports import Ports
 from plantfit.control.specification import span
@@ -25,6 +29,21 @@ class FeedbackRows:
         self.integral = program.signal("integral", -most, most)
         smoothing = Filter(program, "error filter", below, self.error)
         self.effort = self.integral + smoothing.output(rest.tolist() or [0.0])
-        ignored = program.let("ignored", self.error, (-dead_band, dead_band)) if dead_band else 0.0
-        ports.advancing[self.integral] = self.integral + (self.error - ignored) * integral_gain
+        summed = _beyond(program, self.error, dead_band) if dead_band else self.error
+        ports.advancing[self.integral] = self.integral + summed * integral_gain
         ports.advancing |= smoothing.advance()
+
+
+def _beyond(program: Program, error: Signal, band: float) -> Signal:
+    """The error from when it leaves the band until it is all but gone, and else zero."""
+    summed, active = (
+        program.signal("summed error", error.low, error.high),
+        program.signal("summing", 0, 1),
+    )
+    on, off = {summed: error, active: 1.0}, {summed: 0.0, active: 0.0}
+
+    def outside(edge: float) -> Any:
+        return switch(error, -edge, on, switch(error, edge, off, on))
+
+    program.set(switch(active, 0.5, outside(band), outside(band / 3)))
+    return summed

@@ -93,7 +93,8 @@ def measured_member(inverse: Inverse, injection: Injection, grid: Floats) -> Mem
     size = np.interp(places, known, np.append(slow, ratio.real))
     turn = np.interp(places, known, np.append(0, np.unwrap(ratio.imag)))
     lowest = min(_SLOW_ERROR, spread[0] / abs(believed[0])) * abs(inverse.plant.response(grid))
-    spread = np.where(grid < tones[0], lowest * np.exp(size), np.interp(grid, tones, spread))
+    between = np.exp(np.interp(places, known[1:], np.log(spread + 1e-300)))
+    spread = np.where(grid < tones[0], lowest * np.exp(size), between)
     ratios = np.exp(size + 1j * turn)
     return Member(inverse.plant, ratios, spread, gain * _steepness(inverse.curve, injection))
 

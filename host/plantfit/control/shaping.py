@@ -98,7 +98,7 @@ class Shaper:
         best, least = law, self.cost(law)
         x = np.append(form.start, np.zeros(3))
         x[free:] = np.maximum((slacks * values(x)[0][1:, None]).max(axis=0), 0)
-        for reach in (0.4, 0.4, 0.6, 0.6, 0.6):
+        for reach in (0.4, 0.4, 0.6, 0.6, 0.6, 0.6, 0.6):
             # Short strides keep the search among the laws that are stable.
             room = reach * np.maximum(np.where(form.linear, abs(x[:free]), 1), form.least_stride)
             ends = np.clip([x[:free] - room, x[:free] + room], form.low, form.high).T

@@ -90,26 +90,27 @@ class Attempt:
         if self.proof and self.run.info["motion"] == "position" and missed & {"hunting", "error"}:
             assert trials.outputs
             band = max(
-                0.3 * self.proof.error * span(trials.outputs), 2 * self.run.info["resolution"]
+                0.45 * self.proof.error * span(trials.outputs), 2 * self.run.info["resolution"]
             )
             band = max(band, 1.6 * trials.dead_band) * ("hunting" in missed)
             trials = replace(trials, dead_band=band, least_gain=_STICKING_GAIN)
-            missed -= {"chatter", "error"}
+            missed -= {"chatter", "error", "buzz"} if "hunting" in missed else {"error"}
         if (
             not self.proof
             or missed & {"buzz", "chatter", "peak"}
             or (ringing and "hunting" not in missed)
         ):
-            trials = replace(trials, caution=trials.caution * 1.7)
+            play = trials.play or ("buzz" in missed and self.run.info["motion"] != "level")
+            trials = replace(trials, caution=trials.caution * 1.7, play=play)
         elif missed & {"overshoot", "error", "verdict"}:
             trials = replace(trials, slowness=trials.slowness * 1.6)
         return trials
 
     @property
     def blames_the_model(self) -> bool:
-        return self._worst in ("overshoot", "verdict") or (
-            self._worst == "error" and self.run.info["motion"] != "position"
-        )
+        if any(self.misses.get(key, (0.0,))[0] > 1 for key in ("buzz", "hunting")):
+            return False  # A loop that keeps moving also overshoots.
+        return self._worst in ("overshoot", "verdict", "error")
 
     @property
     def _worst(self) -> str:

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
+from scipy.signal import detrend
 
 from plantfit.control.controller import Controller
 from plantfit.control.injection import Injection
@@ -27,7 +28,7 @@ _QUICK = 1.4, 700  # Seconds, or at most ticks, that a setpoint is held however 
 class Proof:
     """A trial's worst figures, beyond what noise and the sensor's steps explain.
 
-    `overshoot` is a share of the step. At rest, the output's slow `error` and quick `buzz` are
+    `overshoot` is a share of the step. At rest, the output's worst `error` and its `buzz` are
     shares of the range, and the drive's `chatter`, of which `hunting` is slow, of its span.
     """
 
@@ -118,8 +119,8 @@ def proof_of(run: Record, controller: Controller, outputs: Range, linger: float)
     for hold in holds(run):
         error, drive = smooth[hold.ticks] - hold.target, drives[hold.ticks][rest]
         past = (error * np.sign(hold.size)).max() - unseen - 0.003 * span(outputs)
-        # An oscillation too quick for the smoothing shows as more scatter than the sensor's own.
-        scatter = np.var((readings - smooth)[hold.ticks][rest]) - _NOISE_GROWTH * noise**2
+        # An oscillation shows as more scatter than the sensor's own.
+        scatter = np.var(detrend(readings[hold.ticks][rest])) - _NOISE_GROWTH * noise**2
         figures.append(
             (
                 past / abs(hold.size),
