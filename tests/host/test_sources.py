@@ -34,7 +34,7 @@ def test_examples_run(docstring):
     assert (failed, tried) == (0, len(docstring.examples))
 
 
-@pytest.mark.parametrize("name", sorted({*plantfit.__all__} - {"MultivariableController"}))
+@pytest.mark.parametrize("name", plantfit.__all__)
 def test_a_public_name_has_its_arguments_and_an_example(name):
     thing = getattr(plantfit, name)
     own = vars(thing).items() if name in ("Model", "Record") else ()

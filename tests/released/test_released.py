@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import plantfit
-from plantfit.plain import plain
+from plantfit.json_values import to_json_values
 from released.behaviour import behaviour, closed_loop
 
 FOLDER = Path(__file__).with_name("0.1.0")
@@ -37,13 +37,13 @@ def assert_same(now, then, key="", tolerances=TOLERANCES):
 @pytest.mark.parametrize("name", COMPUTED)
 def test_it_behaves_the_same(name):
     tolerances = {} if name.endswith(".table") else TOLERANCES
-    assert_same(plain(behaviour(FOLDER / name)), COMPUTED[name], name, tolerances)
+    assert_same(to_json_values(behaviour(FOLDER / name)), COMPUTED[name], name, tolerances)
 
 
 @pytest.mark.parametrize("name", [name for name in COMPUTED if name.endswith((".csv", ".json"))])
 def test_saving_it_again_loses_nothing(name):
     OPENERS["".join(Path(name).suffixes)](FOLDER / name).save(name)
-    assert_same(plain(behaviour(Path(name))), COMPUTED[name], name)
+    assert_same(to_json_values(behaviour(Path(name))), COMPUTED[name], name)
 
 
 @pytest.mark.parametrize(

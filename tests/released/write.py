@@ -16,7 +16,7 @@ from behaviour import behaviour
 
 import plantfit
 from plantfit.control.tracking import tracking_program
-from plantfit.plain import plain
+from plantfit.json_values import to_json_values
 
 RELAY_RIG = """\
 plant = "heater"
@@ -92,7 +92,7 @@ def main(folder):
     os.chdir(folder)
     write_rigs()
     write_controllers(write_models())
-    computed = {path.name: plain(behaviour(path)) for path in sorted(Path().iterdir())}
+    computed = {path.name: to_json_values(behaviour(path)) for path in sorted(Path().iterdir())}
     lines = [f"{json.dumps(name)}: {json.dumps(values)}" for name, values in computed.items()]
     Path("computed.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     for plant in ("rc", "heater", "motor"):  # The copy in a board's flash

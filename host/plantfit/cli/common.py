@@ -11,7 +11,7 @@ import click
 
 from plantfit import units
 from plantfit.errors import PlantfitError
-from plantfit.plain import plain
+from plantfit.json_values import to_json_values
 from plantfit.storage import is_same_file, require_writable
 
 
@@ -40,7 +40,7 @@ def command(function: Callable[..., Outcome | None]) -> click.Command:
             raise click.ClickException(message) from None
         if outcome is None:
             return
-        click.echo(json.dumps(plain(outcome.data)) if as_json else outcome.text)
+        click.echo(json.dumps(to_json_values(outcome.data)) if as_json else outcome.text)
         if outcome.failed:
             raise SystemExit(1)
 

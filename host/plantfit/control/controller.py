@@ -15,8 +15,8 @@ from plantfit.control.margins import Margins
 from plantfit.control.metrics import StepMetrics, out_of_reach, step_metrics
 from plantfit.control.simulation import Runner, simulate_loop
 from plantfit.errors import DesignError
+from plantfit.json_values import to_json_values
 from plantfit.models import files as model_files
-from plantfit.plain import plain
 from plantfit.records.record import Record
 from plantfit.storage import PathLike, write_whole
 from plantfit.units import time_text
@@ -74,7 +74,7 @@ class Controller(Design):
         """Write it to `path` as JSON, which `plantfit.load_controller` opens."""
         parts = {field.name: _as_data(getattr(self, field.name)) for field in stored_fields()}
         parts["inverse"] = asdict(self.inverse)
-        content = {"format": FORMAT, "version": VERSION, **plain(parts)}
+        content = {"format": FORMAT, "version": VERSION, **to_json_values(parts)}
         content["model"] = model_files.to_dict(self.model)
         write_whole(path, (json.dumps(content, indent=1) + "\n").encode())
 

@@ -116,7 +116,7 @@ class Designer:
         good, least = (0.2, 0.05) if self.extent.reach or trials.outputs else (0.1, 0.005)
         self.good_step = asked.step or good * span(usable)
         self.least_step = asked.step or least * span(usable)
-        self.plants = plant_set(model, self.inverse, inversion.lasting, trials.injections)
+        self.plants = plant_set(model, self.inverse, inversion.at_equilibria, trials.injections)
         inner = _common(usable, widened(held, -0.06))  # At the very ends nothing settles.
         self.outputs = inner if span(inner) > 0 else usable
 

@@ -58,13 +58,13 @@ class Inversion:
     """An inverse, and the plants that the feedback meets through it.
 
     `regions` has one for each of the model's, or None where the drive does next to nothing.
-    `lasting` has those of the points where the plant can stay, as against passing through.
+    `at_equilibria` has the linearisations at steady operating points, as against transients.
     `reach` is the range of steady outputs, where the inverse alone would not tell it exactly.
     """
 
     inverse: Inverse
     regions: Sequence[Transfer | None]
-    lasting: Sequence[Transfer]
+    at_equilibria: Sequence[Transfer]
     reach: tuple[float, float] | None = None
 
 
@@ -128,7 +128,7 @@ def _inversion(
     low, high = base.model.input_range
     resting = steady[(steady[:, -1] >= low) & (steady[:, -1] <= high)][::10]
     resting = resting if base.settles else base.resting(inverse, visited)
-    lasting = [met(point) for point in resting]
+    at_equilibria = [met(point) for point in resting]
     points = np.vstack([resting, points])
     # A region is judged where it weighs most: if it can be, at rest and outside a dead zone.
     live = np.array([curve is None or curve.slope(u) > _LIVE_SLOPE for u in points[:, -1]])
@@ -139,10 +139,12 @@ def _inversion(
     if not base.settles:
         # Such a plant can also stay in motion, at the speeds that it was seen to keep.
         dwell = survey.shares(base.model.tree, visited).mean(axis=1)
-        lasting += [plant for plant, share in zip(regions, dwell, strict=True) if share > 0.05]
+        at_equilibria += [
+            plant for plant, share in zip(regions, dwell, strict=True) if share > 0.05
+        ]
     outputs = steady[:, :-1] @ base.model.C + base.model.d
     reach = (float(outputs.min()), float(outputs.max())) if shape and base.settles else None
-    return Inversion(inverse, regions, list(dict.fromkeys(filter(None, lasting))), reach)
+    return Inversion(inverse, regions, list(dict.fromkeys(filter(None, at_equilibria))), reach)
 
 
 class _Base:

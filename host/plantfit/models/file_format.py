@@ -10,11 +10,11 @@ from typing import Annotated, Any, TypeAlias
 import msgspec
 import numpy as np
 
+from plantfit.json_values import to_json_values
 from plantfit.models.evidence import Evidence
 from plantfit.models.state_space import Region, StateSpace
 from plantfit.models.tree import Split, fold
 from plantfit.models.uncertainty import Uncertainty
-from plantfit.plain import plain
 from plantfit.records.channels import Channel, Finding, as_data
 from plantfit.storage import PathLike, write_whole
 
@@ -111,7 +111,7 @@ def to_dict(model: StateSpace) -> dict[str, Any]:
         known = {name: value for name, value in moved.items() if value is not None}
         evidence["details"] = {**evidence["details"], **known}
     head = {"format": FORMAT, "version": 1 if model.siso else 2, "period_s": content.pop("period")}
-    return dict(plain(head | content | {"evidence": evidence}))
+    return dict(to_json_values(head | content | {"evidence": evidence}))
 
 
 def model_fields(content: Any) -> dict[str, Any]:

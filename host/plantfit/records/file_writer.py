@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from plantfit.arrays import Floats
-from plantfit.plain import plain
+from plantfit.json_values import to_json_values
 from plantfit.records.channels import Channel, Finding, Several, as_data, each
 from plantfit.storage import PathLike, replacing, streaming
 
@@ -41,7 +41,7 @@ class About:
         content = asdict(self) | {"input": as_data(self.input), "output": as_data(self.output)}
         version = 1 if len(self.channels) == 2 else VERSION
         text = io.StringIO()
-        about = json.dumps(plain(content)) + " " * spaces
+        about = json.dumps(to_json_values(content)) + " " * spaces
         rows = [FORMAT, version], ["about", about], map(_as_text, names)
         csv.writer(text, lineterminator="\n").writerows(rows)
         return text.getvalue().encode()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from plantfit.arrays import Floats
-from plantfit.plain import plain
+from plantfit.json_values import to_json_values
 from plantfit.report.chart import HEAT, Chart, Panel, Series, thinned
 
 # A longer series keeps the least and the greatest sample of each bucket.
@@ -16,7 +16,7 @@ MOST_SAMPLES = 1_200_000
 
 def described(chart: Chart) -> dict[str, Any]:
     panels = [_panel(panel) for panel in chart.panels]
-    return dict(plain(vars(chart) | _name_and_unit(chart.label) | {"panels": panels}))
+    return dict(to_json_values(vars(chart) | _name_and_unit(chart.label) | {"panels": panels}))
 
 
 def _name_and_unit(label: str) -> dict[str, str]:

@@ -14,9 +14,9 @@ from plantfit.control.multivariable.guards import add_guards
 from plantfit.control.multivariable.law import Builder, Law
 from plantfit.control.multivariable.lookahead import Lookahead
 from plantfit.control.multivariable.specification import Specification, Step
+from plantfit.json_values import to_json_values
 from plantfit.models import files as model_files
 from plantfit.models.model import Model
-from plantfit.plain import plain
 from plantfit.storage import PathLike, write_whole
 from plantfit.units import time_text
 
@@ -159,7 +159,7 @@ def _as_data(value: Any) -> Any:
     def listed(array: Any) -> Any:
         return [array.shape, array.ravel().tolist()] if array.ndim else array.item()
 
-    return plain(msgspec.to_builtins(value, enc_hook=listed))
+    return to_json_values(msgspec.to_builtins(value, enc_hook=listed))
 
 
 def _array(_: Any, stored: Any) -> Any:
