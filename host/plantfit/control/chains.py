@@ -37,7 +37,7 @@ def advanced(states: Sequence[Signal], last_change: Expression) -> dict[Signal, 
     return {state: state + change for state, change in zip(states, changes, strict=True)}
 
 
-def pull(poly: Sequence[float], states: Sequence[Signal], gap: Expression) -> Affine:
+def pole_placing_input(poly: Sequence[float], states: Sequence[Signal], gap: Expression) -> Affine:
     """The last state's change that gives the chain the poles of `poly`."""
     return affine(gap) * poly[0] - dot(poly[1:-1], states[1:])
 
@@ -52,7 +52,9 @@ class Filter:
     def advance(self) -> dict[Signal, Affine]:
         if not self.states:
             return {}
-        return advanced(self.states, pull(self._poly, self.states, self._source - self.states[0]))
+        return advanced(
+            self.states, pole_placing_input(self._poly, self.states, self._source - self.states[0])
+        )
 
     def output(self, numerator: Sequence[float]) -> Affine:
         direct, rest = map(coefficients, polynomial.polydiv(numerator, self._poly))
@@ -62,7 +64,7 @@ class Filter:
         return total
 
 
-def lean(expression: Affine, scale: float) -> Affine:
+def pruned(expression: Affine, scale: float) -> Affine:
     """Without the terms that are only the design's rounding error beside `scale`."""
     least = _NEGLIGIBLE * scale
     terms = {s: c for s, c in expression.terms.items() if abs(c) * max(-s.low, s.high) > least}

@@ -14,7 +14,8 @@ from plantfit.control.ports import Ports
 from plantfit.control.specification import Range, Specification, span
 from plantfit.control.transfer import Transfer
 
-# A relay that is losing the plant adds a height for every so many bands, up to so many heights.
+# Far from the setpoint the relay gains a proportional term: one `height` for this many bands of
+# error, and at most this many heights.
 _BACKSTOP_BANDS = 12
 _BACKSTOP = 3
 
@@ -57,12 +58,12 @@ def ramp_program(
     program, (start, end) = ports.program, drives
     expected = program.signal("expected", *ports.outputs)
     most = span(ports.outputs) / 100
-    pace = program.signal("pace", -most, most, drift[0])
+    drift_rate = program.signal("drift", -most, most, drift[0])
     level = program.signal("ramp", min(drives), max(drives), start)
     moved = program.signal("moved", 0, 1)
     onward = {
-        expected: expected + pace,
-        pace: pace + drift[1],
+        expected: expected + drift_rate,
+        drift_rate: drift_rate + drift[1],
         level: level + (end - start) / ticks,
     }
     first = {**ports.starting, expected: ports.measured}

@@ -12,7 +12,7 @@ import numpy as np
 from plantfit.blocks.affine import Affine, Expression, Signal, dot
 from plantfit.blocks.curves import Curve
 from plantfit.blocks.program import Program, switch
-from plantfit.control.chains import Filter, advanced, chain, lean, pull
+from plantfit.control.chains import Filter, advanced, chain, pole_placing_input, pruned
 from plantfit.control.designed import Design
 from plantfit.control.guard_settings import GuardSettings, guard_settings
 from plantfit.control.ports import Ports
@@ -134,7 +134,7 @@ class Guards:
         readings = chain(program, "filtered reading", poles, ports.outputs, outputs)
         drives = Filter(program, "filtered drive", poles, drive_change)
         gap = program.signal("filter gap", -outputs, outputs)
-        gain, highest = plant.numerator[0], pull(poles, readings, gap)
+        gain, highest = plant.numerator[0], pole_placing_input(poles, readings, gap)
         given = drives.output(np.multiply(plant.numerator, poles[0] / gain).tolist())
         moving = dot(plant.denominator[1:], [*readings[1:], highest]) / gain
         unheld = first_drive + given - moving
@@ -142,7 +142,7 @@ class Guards:
             {readings[0]: ports.measured},
             {**drives.advance(), gap: self._reading - readings[0]},
             settings.observer.hold.tree(
-                readings[0], lambda hold, _: {self._load: lean(unheld - hold, whole)}
+                readings[0], lambda hold, _: {self._load: pruned(unheld - hold, whole)}
             ),
             advanced(readings, highest),
         )

@@ -15,7 +15,7 @@ from plantfit.blocks.affine import Affine, Expression, Signal, dot
 from plantfit.blocks.curves import Curve
 from plantfit.blocks.program import Program, switch
 from plantfit.control.adaptation import Adaptation
-from plantfit.control.chains import advanced, chain, lean, pull
+from plantfit.control.chains import advanced, chain, pole_placing_input, pruned
 from plantfit.control.designed import Design
 from plantfit.control.feedback_rows import FeedbackRows
 from plantfit.control.guards import add_guards
@@ -35,7 +35,7 @@ def control_program(controller: Design, guarded: bool = False) -> Program:
         add_guards(law.ports, controller)
     else:
         law.program.with_guards = lambda: control_program(controller, True)
-    law.catch_up()
+    law.update_states()
     law.decide()
     return law.program
 
@@ -56,7 +56,7 @@ class _Law:
             ports, controller.feedback.law, span(self.drives), controller.feedback.dead_band
         )
         self.gap = program.signal("gap", -lead, lead)
-        self.steering = pull(loop, self.states, self.gap) / self.plant.numerator[0]
+        self.steering = pole_placing_input(loop, self.states, self.gap) / self.plant.numerator[0]
         self.virtual_input = program.signal("virtual input", *self.steering.bounds())
         ends = [end for row in leaves(self.inverse.tree) for end in self._drive(row, 0).bounds()]
         self.wanted = program.signal("wanted", *widened((min(ends), max(ends)), asked.adapt))
@@ -69,7 +69,7 @@ class _Law:
             holds = controller.extent.reach is not None
             self.adaptation = Adaptation(program, self.plant, span(self.drives), rate, holds)
 
-    def catch_up(self) -> None:
+    def update_states(self) -> None:
         """Move every state on by the last tick, with the drive that was really applied in it."""
         program, ports, curve = self.program, self.ports, self.inverse.curve
         if (trip := self.controller.specification.trip) is not None:
@@ -93,7 +93,7 @@ class _Law:
         ports.publish("reference", self.reference.output(response.reference.numerator))
         numerator = np.divide(self.plant.numerator, self.plant.numerator[0])
         output = dot(numerator, self.states[: len(numerator)])
-        error = ports.publish("prediction", lean(output, span(ports.outputs))) - ports.measured
+        error = ports.publish("prediction", pruned(output, span(ports.outputs))) - ports.measured
         if self.inverse.curve and self.controller.extent.reach is None:
             # Or a setpoint between two counts would keep the drive hunting across its dead zone.
             model = self.controller.model
@@ -121,13 +121,13 @@ class _Law:
         ports.set_drive(program.let("raw", curve.inverse().tree(wanted)) if curve else wanted)
 
     def _drive(self, row: Coefficients, extra: Expression) -> Affine:
-        held = lean(dot(row[:-2], self.states) + row[-1], span(self.drives))
+        held = pruned(dot(row[:-2], self.states) + row[-1], span(self.drives))
         return held + (self.virtual_input + extra + self.feedback.effort) * row[-2]
 
     def _scheduled(self, leaf: Callable[[Coefficients], Any]) -> Any:
         def signal(on: Coefficients) -> Affine:
             whole = dot(on, [*self.states, self.virtual_input])
-            return lean(whole, max(map(abs, whole.bounds())))
+            return pruned(whole, max(map(abs, whole.bounds())))
 
         return mapped(self.inverse.tree, leaf, signal)
 
@@ -137,7 +137,7 @@ class _Law:
         holds = np.array([self.inverse.at_rest(output)[0] for output in outputs.tolist()])
 
         def rows(hold: Affine, output: float) -> dict[Signal, Expression]:
-            beyond = lean(applied - hold, span(self.drives)) / self.inverse.at_rest(output)[1]
+            beyond = pruned(applied - hold, span(self.drives)) / self.inverse.at_rest(output)[1]
             return {**self.ports.starting, self.feedback.integral: beyond}
 
         curve = Curve.through(outputs, holds, 0.002 * span(self.drives))
