@@ -26,7 +26,7 @@ from plantfit.identify.segments import EVERYTHING, input_moves
 from plantfit.identify.selection import EXACT, ONLY_NOISE, Selection
 
 _WHITE = 0.9  # An independent share.
-_MOST_UNASKED = 12  # States of a predictor, unless the user says that the loop was closed.
+_MOST_UNASKED = 12  # States of a predictor where feedback is only inferred.
 _MISSED = 0.1  # The gain one step ahead that shows dynamics which a transfer function has missed.
 
 
@@ -130,7 +130,7 @@ def _predictors(problem: Problem, others: list[Candidate]) -> list[Fit]:
         fewer = problem.orders[: max(min(n, _MOST_UNASKED), 2 * len(fit.structure.reading) + 2)]
         return state_space.by_order(replace(problem, orders=fewer), predicts=True)
     # One move cannot tell the plant from the noise, and white noise needs no model.
-    if input_moves(problem.spans) <= 1 or fit.independent_share > _WHITE or n > _MOST_UNASKED:
+    if input_moves(problem.spans) <= 1 or fit.independent_share > _WHITE:
         return []
     orders = set(range(1, n + 3) if problem.siso else [n]) & set(problem.orders)
     return state_space.by_order(problem, True, fit.structure.lags, sorted(orders))

@@ -53,9 +53,9 @@ def measured_response(record: Record, points: int = 80) -> Response:
         inverse = np.linalg.pinv(basis @ columns) @ basis
         weights = inverse @ outputs[band]
         noise = np.sum(np.abs(outputs[band] - columns @ weights) ** 2) / (2 * half - 5)
-        doubt, power = noise * np.sum(np.abs(inverse[0]) ** 2) * half, abs(weights[0]) ** 2
+        variance, power = noise * np.sum(np.abs(inverse[0]) ** 2) * half, abs(weights[0]) ** 2
         hertz = (centre + 1) / (len(u) - 1) / record.period
-        found.append((hertz, weights[0], power / (power + doubt or 1)))
+        found.append((hertz, weights[0], power / (power + variance or 1)))
     return Response(*map(np.array, zip(*found, strict=True)))
 
 

@@ -30,7 +30,7 @@ from plantfit.records.record import Record
 
 _MOST_STRETCHES = 8
 _SURE = 0.07  # The relative standard error of a gain that noise has not hidden
-_BEYOND_DOUBT = 95.0  # Percent
+_CERTAIN = 95.0  # Percent
 
 
 def with_ranges(model: Model, records: Sequence[Record], rescale: bool = False) -> Model:
@@ -92,7 +92,7 @@ def judged(model: Model, records: Sequence[Record]) -> Model:
     if model.siso:
         u, y = longest_stretch(records, EXAMINED)
         from_a_board = "closed_loop" in record.info
-        if len(u) > 2 and not from_a_board and not (fits[0] or 0) > _BEYOND_DOUBT:
+        if len(u) > 2 and not from_a_board and not (fits[0] or 0) > _CERTAIN:
             mislabelled = swapped(u, y) or (lost_sign(u, y) if poor else [])
     if poor or mislabelled:
         worst = min(poor or [0], key=lambda output: fits[output] or 0)

@@ -23,12 +23,13 @@ from plantfit.models.transfer import monic, numerator_of
 _ORDERS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 26, 32)
 _DENSE = 5  # With more states than this, the modal form is quicker.
 _SEARCHED = 8_000
-_LARGE = 12  # Beyond this the subspace start is close, and a step is dear.
+_LARGE = 12  # States, beyond which a step is dear.
 _PATIENCE = 2
 _SLOW = 0.25  # In slow modes.
 _SETTLES = 10  # Time constants in a record.
 _MOST_FOR_ONE_LOOP = 8
 _E_FOLDS = 10
+_CLEARLY = 1.2  # A ratio of losses.
 _SURE = 10  # Standard errors.
 _NUDGE = 1e-5
 
@@ -60,7 +61,9 @@ def by_order(
         trials = [_refined(start, 3) for start in starts[: 2 if order <= _DENSE else 1]]
         if not trials:
             continue
-        fit = _refined(min(trials, key=lambda trial: trial.loss), 12 if order <= _LARGE else 4)
+        fit = _refined(
+            min(trials, key=lambda trial: trial.loss), 12 if order <= _LARGE or predicts else 4
+        )
         found.append(fit if predicts else stabilised(fit))
         if not predicts and fit.slow_modes > _SLOW:  # They may only follow a drift.
             found.append(stabilised(fit, 1 - _SETTLES / problem.longest))
@@ -88,14 +91,17 @@ def candidate(problem: Problem, fit: Fit, stable: bool) -> Candidate:
 
 
 def grows(problem: Problem, fit: Fit) -> bool:
-    """Whether a mode grows beyond doubt, and so quickly that only feedback can have held it."""
+    """Whether a mode surely grows, and so quickly that only feedback can have held it."""
     structure = fit.structure
     if not (structure.radius - 1) * problem.longest > _E_FOLDS:
         return False
     changes = [
         structure.moved(_NUDGE * step).radius - structure.radius for step in fit.deviations()
     ]
-    return bool(structure.radius - 1 > _SURE * np.linalg.norm(changes) / _NUDGE)
+    if structure.radius - 1 > _SURE * np.linalg.norm(changes) / _NUDGE:
+        return True
+    # Friction's errors last, which inflates a standard error.
+    return stabilised(fit).loss > _CLEARLY * fit.loss
 
 
 def stabilised(fit: Fit, radius: float = 1.0) -> Fit:
@@ -145,9 +151,8 @@ def _retimed(fit: Fit, allowed: range) -> Fit:
 def _refitted(problem: Problem, fit: Fit, stable: bool) -> Model:
     rows = REFITTED * 40**2 // max(fit.structure.parameters, 40) ** 2
     data = problem.cut(LONGEST_SEGMENT / 4, max(fit.structure.lags)).thinned(max(rows, _SEARCHED))
-    steps, tolerance = (15, 1e-3) if fit.structure.states <= _LARGE else (6, 1e-2)
     moved = moved_to(fit, data)
-    final = refined(moved, steps, tolerance)
+    final = refined(moved, 15, 1e-3 if fit.structure.states <= _LARGE else 5e-3)
     if stable and final.slow_modes > fit.slow_modes + _SLOW:  # No rule has passed such a model.
         final = _with_its_poles(moved, moved.structure.linear)
     final = final if final.loss < math.inf else fit

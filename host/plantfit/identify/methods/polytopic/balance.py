@@ -62,7 +62,7 @@ class Balance(NamedTuple):
     """`left` is the share of the forces' variance that does not balance.
 
     `springless` says that it is small, and that a spring would not halve it. `nonlinear` says that
-    a linear model, even with a spring, leaves three times as much. `beyond_doubt` is a stricter
+    a linear model, even with a spring, leaves three times as much. `certain` is a stricter
     `springless`, which a short log of a slow heater hardly ever meets.
     """
 
@@ -70,7 +70,7 @@ class Balance(NamedTuple):
     left: float
     springless: bool
     nonlinear: bool
-    beyond_doubt: bool
+    certain: bool
 
 
 class Mass(NamedTuple):
@@ -96,7 +96,7 @@ def plain_forces(data: Segments, lag: int) -> Forces | None:
 def mass_in(problem: Problem) -> Mass:
     found = _toward_the_delay(problem.cut(_SEGMENT).thinned(_ENOUGH), 0)
     slides = _sliding(found) is not None
-    return Mass(slides, not slides and any(each.beyond_doubt for each in found))
+    return Mass(slides, not slides and any(each.certain for each in found))
 
 
 def _sliding(found: Sequence[Balance]) -> Forces | None:
@@ -138,7 +138,7 @@ def _balance(motion: Motion) -> Balance:
         found.left,
         springless=holds and found.error < 2 * sprung.error,
         nonlinear=found.error < linear.error / 3,
-        beyond_doubt=holds and found.left < _SURE and found.error < 1.2 * sprung.error,
+        certain=holds and found.left < _SURE and found.error < 1.2 * sprung.error,
     )
 
 
