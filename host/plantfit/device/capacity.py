@@ -23,6 +23,7 @@ _CONVERSION = 2.1e-6
 _VIPER_TICK = 13e-6
 _VIPER_HANDLED = 2e-6
 _CACHE_MISSES = 35e-6  # Of an RP2, whose MicroPython calls the viper tick from serial flash
+_COLD_CACHE = 240e-6  # What one such tick can add, once the main loop has had the cache
 _DRIVER_CALL = 6e-6
 _STREAMED_WORD = 8e-6
 _TICK_SHARE = 0.9  # The rest keeps the main loop alive.
@@ -87,7 +88,10 @@ class Capacity:
 
     def least_period(self, machine_code: MachineCode | None = None) -> float:
         """With nothing streamed."""
+        machine_code = self.machine_code if machine_code is None else machine_code
         least = self.tick_seconds(machine_code) / _TICK_SHARE
+        if machine_code != "tick" and self.identity["platform"] == "rp2":
+            least += _COLD_CACHE / 2 * self._slowness  # The next tick may be up to a period late.
         if self.rig.has((parts.ModuleSensor, parts.ModuleDrive)):
             least = max(least, parts.LEAST_MODULE_PERIOD)
         return least if self.identity["hard_timer"] else max(least, SOFT_TIMER_PERIOD)

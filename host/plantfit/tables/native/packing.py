@@ -35,8 +35,8 @@ def packed(
         ends = {s: min(w.place for w in kernel.touched if w.place > s) for s in sorted(starts)}
         return [place for start, end in ends.items() for place in range(start, end)]
 
-    lasting = sorted(word.place for word in read_before_written(kernel))
-    kept = list(dict.fromkeys([*first, *lasting, *in_lines(written if apart else read)]))
+    persistent = sorted(word.place for word in read_before_written(kernel))
+    kept = list(dict.fromkeys([*first, *persistent, *in_lines(written if apart else read)]))
     constant = in_lines(read - written) if apart else []
     homes = {place: (kernel.memories[0], index) for index, place in enumerate(kept)}
     homes |= {place: (CONSTANTS, index) for index, place in enumerate(constant)}
