@@ -73,6 +73,11 @@ class Channels(Section, frozen=True, kw_only=True):
             if sensor.drive is not None and sensor.drive not in drives:
                 raise ValueError(f"{sensor.part.name}: there is no drive {sensor.drive!r}")
 
+    @property
+    def held(self) -> bool:
+        """Whether rough gains hold the plant in its experiments."""
+        return any(sensor.pid for sensor in self.sensors)
+
     def named(self, role: str) -> list[str]:
         return [sensor.part.name for sensor in self.sensors if sensor.role == role]
 

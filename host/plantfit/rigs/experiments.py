@@ -33,8 +33,7 @@ class Pace:
 
 
 def is_held(rig: Rig) -> bool:
-    """Whether rough gains hold the plant in its experiments."""
-    return bool(rig.channels and any(sensor.pid for sensor in rig.channels.sensors))
+    return bool(rig.channels and rig.channels.held)
 
 
 def experiment_program(rig: Rig, period: float, pace: Pace) -> Program:

@@ -35,10 +35,11 @@ class Guards:
         self._change = rig.limits.response_change or usual
         self._full = max(abs(end - rig.drive.safe_value) for end in rig.drive.limits)
 
-    def add(self, modelled: bool, signal: Excitation | None, driven: bool = True) -> None:
+    def add(self, modelled: bool, signal: Excitation | None, driven: bool = True, alone: bool = True) -> None:
         """A `modelled` table brings better guards of its own. `signal` drives an open loop.
 
         A sensor that is not `driven`, such as one on a disturbance, need not answer the drive.
+        Unless the drive acts `alone`, another input may stop a heater's rise dead.
         """
         program, rig, limits = self._program, self._rig, self._rig.limits
         if (limits.min, limits.max) != (None, None):
@@ -47,7 +48,7 @@ class Guards:
         self._limit_speed()
         if driven and self._response_time and (limits.response_time or not modelled):
             self._require_response(self._response_time)
-        if driven and self._response_time and rig.is_heater and not modelled:
+        if driven and alone and self._response_time and rig.is_heater and not modelled:
             self._forbid_dead_stop(self._response_time)
         if driven and signal:
             self._require_following(signal)

@@ -20,6 +20,7 @@ from plantfit.units import seconds
 VERSION = 2
 DEFAULT_FILE = "rig.toml"
 MAX_BYTES = 65536
+_HELD_SIGNAL = 0.05  # Of a drive's span: the default where rough gains hold the plant
 POSITION_BITS = 24
 _TEMPERATURE = re.compile(r"(°|deg(rees?)?[ _.]*)?(c|f|k|celsius|fahrenheit|kelvin)", re.I)
 
@@ -133,6 +134,8 @@ class Rig(Section, frozen=True, kw_only=True):
         sensing = self.channels.sensors[sensor]
         driving = self.channels.drives[self.channels.main_drive(sensor) if drive is None else drive]
         own = {"centre": driving.centre, "amplitude": driving.amplitude}
+        if self.channels.held and not (driving.amplitude or self.experiment.amplitude):
+            own["amplitude"] = _HELD_SIGNAL * (driving.part.limits[1] - driving.part.limits[0])
         experiment = msgspec.structs.replace(
             self.experiment,
             range=sensing.range,

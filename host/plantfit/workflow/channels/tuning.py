@@ -178,7 +178,10 @@ def _fitted(records: list[Record], progress: Progress) -> Model:
                 f"{channel.name} did not change during the experiment, so its effect is unknown. "
                 "Make it change several times while `tune` records, or take it out of the rig."
             )
-    return fit([cut(each, round(_START * len(each)), len(each)) for each in records], "linear")
+    settled = [cut(each, round(_START * len(each)), len(each)) for each in records]
+    # The law is linear, so regions are sought only where no linear model will do.
+    linear = fit(settled, "linear")
+    return fit(settled, progress=progress) if linear.evidence.poor else linear
 
 
 def _misses_range(first: Record) -> bool:
