@@ -35,7 +35,9 @@ class Guards:
         self._change = rig.limits.response_change or usual
         self._full = max(abs(end - rig.drive.safe_value) for end in rig.drive.limits)
 
-    def add(self, modelled: bool, signal: Excitation | None, driven: bool = True, alone: bool = True) -> None:
+    def add(
+        self, modelled: bool, signal: Excitation | None, driven: bool = True, alone: bool = True
+    ) -> None:
         """A `modelled` table brings better guards of its own. `signal` drives an open loop.
 
         A sensor that is not `driven`, such as one on a disturbance, need not answer the drive.

@@ -39,6 +39,11 @@ def test_shared_limits_are_each_outputs_default():
     assert [loop.limits.max for loop in parse_rig(text).loops] == [90, 75]
 
 
+def test_rough_gains_get_a_small_signal_by_default():
+    text = template_text("pendulum").replace("amplitude = 0.3", "")
+    assert parse_rig(text).loop(0).experiment.amplitude == pytest.approx(1.2)
+
+
 def test_another_pin_on_any_channel_is_a_rewiring():
     moved = parse_rig(template_text("two-heaters").replace("pin = 1\n", "pin = 7\n"))
     assert "pin 7" in moved.rewiring(template("two-heaters"))[0]

@@ -92,6 +92,7 @@ def tune_channels(
         second = _explored(board, first, model, files.path("session", "session.csv"), watch)
         model = _fitted([first, second], progress)
         model.save(files.made["model"])
+    attempts = []
     for caution in _CAUTIONS:
         progress("Designing ..." if caution == 1 else "Designing with wider margins ...")
         controller = design_channels(model, caution, **specification)
@@ -107,6 +108,9 @@ def tune_channels(
         verdict = judge(trial)
         if verified := _passes(controller, trial, verdict):
             break
+        attempts.append((controller, trial, verdict))
+    else:
+        controller, trial, verdict = min(attempts, key=lambda each: _distance(*each[:2]))
     controller.save(files.path("controller", "controller.json"))
     compile_table(controller).save(files.path("table", "controller.table"))
     trial.save(files.path("run", "run.csv"))
@@ -136,14 +140,19 @@ def _passes(controller: MultivariableController, trial: Record, verdict: Verdict
     """Under a disturbance that never rests nothing settles, so staying near will do."""
     if verdict.passed or verdict.level == "bad":
         return verdict.passed
+    rings = any(finding.code == "ringing" for finding in verdict.findings)
+    return not rings and _distance(controller, trial) < _NEAR
+
+
+def _distance(controller: MultivariableController, trial: Record) -> float:
+    """The share of its step within which each output keeps to its reference, most of the time."""
     steps, names = controller.predicted, [channel.name for channel in trial.outputs]
-    stepping = slice(len(trial) // (len(steps) + 1), None)
+    stepping, shares = slice(len(trial) // (len(steps) + 1), None), []
     for name, step in steps.items():
         reference = trial.extras["reference" + f" {name}" * (len(names) > 1)]
         error = abs(trial.Y[:, names.index(name)] - reference)[stepping]
-        if not np.nanquantile(error, 0.7) < _NEAR * abs(step.target - step.start):
-            return False
-    return all(finding.code != "ringing" for finding in verdict.findings)
+        shares.append(np.nanquantile(error, 0.7) / abs(step.target - step.start))
+    return float(max(shares))
 
 
 def _parking(board: Board, controller: MultivariableController) -> list[dict[str, float]]:
