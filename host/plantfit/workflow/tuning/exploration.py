@@ -1,6 +1,6 @@
 """From an unknown plant to records that cover its range."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,6 +17,7 @@ from plantfit.control.transfer import Transfer
 from plantfit.errors import DesignError, FitError, RigError, TableError
 from plantfit.identify.fitting import fit
 from plantfit.identify.holdout import cut
+from plantfit.models.model import Model
 from plantfit.records.record import Record
 from plantfit.rigs.rig import Experiment, Rig
 from plantfit.tables.compiler import compile_program
@@ -29,6 +30,7 @@ from plantfit.workflow.tuning.probing import Rest, depart, listen, rock
 from plantfit.workflow.tuning.walking import Escort, Unsteady, escort, walk
 
 _WALKS = 3
+_USEFUL_FIT = 50  # Percent
 _LIFT_TICKS = 400
 _FIRST_DITHER = 0.01  # Of the drive's span, under the user's PID
 
@@ -109,6 +111,12 @@ def explore(
         except Unsteady as unsteady:
             seen.append(unsteady.record)
         except FaultError as error:
+            if error.fault == "no_response":
+                raise RigError(
+                    f"The reading stands still at {error.record.y[-1]:.4g} {rig.sensor.unit} while "
+                    "the drive moves, so the board has stopped. If the plant is on an end stop, "
+                    "narrow experiment.range. If not, look for a frozen sensor or a jam."
+                ) from error
             # The guards know only the first model, which may be what is wrong. No heater is risked.
             if error.fault not in ("ringing", "model_mismatch") or rig.is_heater:
                 raise
@@ -129,11 +137,26 @@ def rough_law(gains: tuple[float, float, float], period: float) -> Transfer:
 def _first_escort(
     frame: Frame, records: list[Record], outputs: Range, law: Transfer | None
 ) -> Escort:
-    """From so little data, a simpler model may serve where the best-fitting one is absurd."""
-    for order in (4, 2):
-        with suppress(DesignError, FitError, TableError):
-            return escort(frame, fit(records, "linear", max_order=order), outputs, law)
+    for model in _first_models(records):
+        with suppress(DesignError, TableError):
+            return escort(frame, model, outputs, law)
     return escort(frame, fit(records, "linear", order=1), outputs, law)
+
+
+def _first_models(records: list[Record]) -> Iterator[Model]:
+    """The evidence's choice, and then set orders by how well they fit.
+
+    So short a record leaves too little to hold out, and the choice may explain nothing.
+    """
+    models = []
+    for options in ({"max_order": 4}, {"order": 2}, {"order": 3}):
+        with suppress(FitError):
+            model = fit(records, "linear", **options)  # type: ignore[arg-type]
+            if (model.evidence.fit_percent or 0) >= _USEFUL_FIT:
+                yield model
+            else:
+                models.append(model)
+    yield from sorted(models, key=lambda model: -(model.evidence.fit_percent or 0))
 
 
 def _under_rough_pid(
