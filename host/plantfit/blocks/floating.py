@@ -2,6 +2,9 @@
 
 from collections import deque
 from collections.abc import Iterator
+from copy import copy
+from itertools import tee
+from typing import Self
 
 from plantfit.blocks.affine import Signal
 from plantfit.blocks.program import Block, Delay, Play, Product, Program
@@ -20,6 +23,15 @@ class FloatRun:
             if isinstance(step, Delay)
         }
         self._players = {step: _played(step) for step in program.steps if isinstance(step, Play)}
+
+    def copy(self) -> Self:
+        """A run that goes on from here without moving this one."""
+        other = copy(self)
+        other.values, other._players = dict(self.values), {}
+        other._lines = {step: line.copy() for step, line in self._lines.items()}
+        for step, player in self._players.items():
+            self._players[step], other._players[step] = tee(player)
+        return other
 
     def __getitem__(self, port: str) -> float:
         return self.values[self._program.ports[port]]

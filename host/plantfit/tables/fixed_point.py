@@ -63,6 +63,17 @@ class LoopCheck:
         return float(max(errors))
 
 
+def _untripped(program: Program, reading: float, drive: float) -> float:
+    """A first reading that is near enough to the rest for this drive."""
+    for _ in range(_PORT_TICKS):
+        run = FloatRun(program)
+        run["measured"], run["drive"] = reading, drive
+        if not run.step():
+            break
+        reading = run["prediction"]
+    return reading
+
+
 class PortCheck:
     """For a program with no model to close its loop on. Floats and table get the same inputs.
 
@@ -79,14 +90,20 @@ class PortCheck:
             ports["measured"].high - middle["measured"]
         )
         self._start = exact["drive"] = middle["drive"]
+        if "prediction" in ports:
+            reading = _untripped(program, reading, self._start)
         self._inputs: list[dict[str, float]] = []
-        rows = []
+        rows: list[list[float]] = []
         for size in sizes.tolist():
             given = {"measured": reading + size * random.normal(1)}
             if "setpoint" in ports:
                 given["setpoint"] = middle["setpoint"]
             elif "dither" in ports:
                 given["dither"] = random.uniform(ports["dither"].low, ports["dither"].high)
+            if "prediction" in ports and rows:
+                ahead = exact.copy()
+                self._tick(ahead, given)
+                given["measured"] += ahead["prediction"] - reading
             if not (row := self._tick(exact, given)):
                 break
             self._inputs.append(given)
@@ -106,6 +123,8 @@ class PortCheck:
         rows = list(takewhile(bool, (self._tick(fixed, given) for given in self._inputs)))
         if len(rows) < 0.9 * len(self._inputs):
             return np.inf
+        if not rows:  # So tight a guard lets nothing through that could be wrong.
+            return 0.0
         exact = self._exact[: len(rows)]
         misses = np.sqrt(np.mean((np.reshape(rows, exact.shape) - exact) ** 2, axis=0))
         return float(
