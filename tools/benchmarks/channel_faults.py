@@ -70,9 +70,8 @@ def faulty(
             break
     delay = loop.ticks * loop.period - onset
     if rig.is_heater:  # The heat that is on its way still arrives.
-        truths += [
-            [np.ravel(loop.wiring.output((loop.ticks + k) * loop.period))] for k in range(60)
-        ]
+        later = (loop.ticks + np.arange(60)) * loop.period
+        truths.append(np.vstack([loop.wiring.output(time) for time in later]))
     truth, passed = np.vstack(truths), {}
     for one, values in zip(rig.loops, truth.T, strict=True):
         least, most = one.limits.min, one.limits.max

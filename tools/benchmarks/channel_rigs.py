@@ -60,7 +60,8 @@ class Loop:
         wiring, words, rig, ports = self.wiring, self._words, self._rig, self._table.ports
         for name, value in setpoints.items():
             words[ports[f"setpoint {name}"].place] = ports[f"setpoint {name}"].word(value)
-        truths, drives, fault = [], [], 0
+        truths: list[Any] = []
+        drives, fault = [], 0
         while len(truths) * self.period < time and not fault:
             now = self.ticks * self.period
             each_tick(now)
@@ -69,7 +70,8 @@ class Loop:
                 if isinstance(sensor, parts.Encoder):
                     raw = wiring.read_encoder(sensor.pins, now) + (1 << 23)
                 else:
-                    raw = sum(wiring.read_adc(sensor.pin, now) for _ in range(sensor.oversample))  # type: ignore[union-attr]
+                    assert not isinstance(sensor, parts.ModuleSensor)
+                    raw = sum(wiring.read_adc(sensor.pin, now) for _ in range(sensor.oversample))
                 words[layout.RAWS + index] = raw << self._shifts[index]
             fault = self._step()
             levels = words[layout.LEVELS : layout.LEVELS + len(rig.drives)]

@@ -33,13 +33,13 @@ def random_plant(seed: int) -> tuple[Model, dict[str, object]]:
     for _ in range(loops):
         slow, quick = 1 / draw.uniform(15, 50), 1 / draw.uniform(1.5, 8)
         kind = draw.choice(["lags", "resonance", "integrator"])
-        A = {
+        block = {
             "lags": [[-slow, slow], [0, -quick]],
             "resonance": [[0, 3 * slow], [-3 * slow, -6 * slow * draw.uniform(0.2, 0.8)]],
             "integrator": [[0, 2 * slow], [0, -quick / 2]],
         }[kind]
-        blocks.append(np.array(A))
-        pushes.append([[0], [-A[1][0] or -A[1][1]]])
+        blocks.append(np.array(block))
+        pushes.append([[0], [-block[1][0] or -block[1][1]]])
         readings.append([[1, 0]])
         inner.append([0, 1])
     mixing = np.eye(loops) + draw.uniform(-0.4, 0.4, (loops, loops)) * (1 - np.eye(loops))
@@ -57,7 +57,8 @@ def random_plant(seed: int) -> tuple[Model, dict[str, object]]:
     )
     reach = draw.uniform(0.2, 0.45)
     steady = max(
-        abs(equilibrium(model, output=[*ends, np.nan]).output[-1]) for ends in reach * np.eye(loops)
+        abs(np.ravel(equilibrium(model, output=[*ends, np.nan]).output)[-1])
+        for ends in reach * np.eye(loops)
     )
     bound = steady + draw.uniform(0.12, 0.35)
     options: dict[str, object] = {"setpoints": (-reach, reach), "keep": {"inner": (-bound, bound)}}
@@ -83,14 +84,14 @@ def exact(controller: MultivariableController, start: Floats, end: Floats) -> Fl
     first, last = (held(model, asked, setpoints) for setpoints in (start, end))
     m, p = len(model.inputs), len(model.outputs)
     idle = model.simulate(np.zeros((TICKS + 1, m)))
-    answers = np.zeros((TICKS, p, TICKS, m))
+    pulses = np.zeros((TICKS, p, TICKS, m))
     for j in range(m):
         pulse = np.zeros((TICKS + 1, m))
         pulse[1, j] = 1
         response = (model.simulate(pulse) - idle)[1:]
         for k in range(TICKS):
-            answers[k:, :, k, j] = response[: TICKS - k]
-    answers = answers.reshape(TICKS, p, -1)
+            pulses[k:, :, k, j] = response[: TICKS - k]
+    answers = pulses.reshape(TICKS, p, -1)
     same = np.eye(TICKS * m)
     change = same - np.eye(TICKS * m, k=-m)
     weights = np.append(controller.weights, 1) / plant.scale
@@ -103,7 +104,10 @@ def exact(controller: MultivariableController, start: Floats, end: Floats) -> Fl
         ]
     )
     drives = np.tile(first.input, TICKS)
-    bounded = [(same, drives, 1.0), (answers[:, -1], first.output[-1], asked.keep["inner"][1])]
+    bounded = [
+        (same, drives, 1.0),
+        (answers[:, -1], np.ravel(first.output)[-1], asked.keep["inner"][1]),
+    ]
     bounded += [(change, 0.0, rate * model.period) for rate in set(asked.rate_limit.values())]
     G = np.vstack([sign * rows for rows, _, _ in bounded for sign in (1, -1)])
     h = np.concatenate(

@@ -116,6 +116,8 @@ def simulate(
                 count, last = count - last, count
                 truth, before = (truth - before) / period * 30 / math.pi, truth
             raw = count + (1 << rig.raw_bits - 1)
+        elif isinstance(sensor, parts.ModuleSensor):
+            raise TypeError("A user's module cannot be simulated here.")
         elif now.grain:
             value = round((truth + wiring.noise()) / now.grain) * now.grain
             volts = min(parts.ADC_VOLTS, max(0.0, sensor.volts(value)))

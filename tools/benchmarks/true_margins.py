@@ -22,7 +22,9 @@ def true_sensitivity_peak(subject: Subject, setpoint: float) -> float:
 
     def flow(point: Floats) -> Floats:
         state = point[:count].tolist()
-        return np.array([*plant.derivative(state, point[count]), plant.output(state) - setpoint])
+        return np.append(
+            plant.derivative(state, point[count]), np.subtract(plant.output(state), setpoint)
+        )
 
     starts = [np.append(np.full(count, guess), drive) for guess in (setpoint, drive, 1.0)]
     rest = min(
