@@ -192,3 +192,14 @@ def test_a_guards_probe_finds_a_sensor_frozen_at_rest_and_spares_a_creeping_supp
     )
     assert sound.fault is None and abs(sound.truth[600:] - 70).max() < 0.5
     assert frozen.fault == "no_response" and frozen.peak < 90
+
+
+def test_a_dead_zone_at_rest_does_not_slow_the_default_feedback():
+    controller = tuned("motor")
+    assert controller.feedback.bandwidth / controller.period > 10
+
+
+@pytest.mark.parametrize("trip", [0.03, 0.1])
+def test_a_tight_trip_compiles_and_runs_on_a_true_model(trip):
+    model = plantfit.from_continuous([1], [0.1, 1], 0.01, input_range=(0, 3.3))
+    assert len(plantfit.track("emulator:rc", model, trip=trip, duration=0.2)) == 20

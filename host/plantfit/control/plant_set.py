@@ -67,7 +67,7 @@ def plant_set(
     if measured:
         trusted = [measured_member(inverse, each, grid) for each in measured]
         return PlantSet(grid, plant, trusted, [Member(plant, 1.0, exact)])
-    error = _relative_error(model, grid) * abs(plant.response(grid))
+    error = _relative_error(model, plant, grid) * abs(plant.response(grid))
     others = [Member(region, 1.0, exact) for region in regions]
     return PlantSet(grid, plant, [Member(plant, 1.0, error)], others)
 
@@ -108,7 +108,7 @@ def _steepness(curve: Curve | None, injection: Injection) -> float:
     return float(np.ptp(ends) / max(np.ptp(curve(ends)), np.ptp(ends) / _STEEPEST))
 
 
-def _relative_error(model: Model, grid: Floats) -> Floats:
+def _relative_error(model: Model, typical: Transfer, grid: Floats) -> Floats:
     """The fit's own figure, but no more than a mode could hide behind what the data do show.
 
     A mode at w0 changes the gain at a lower w by (w / w0)^2. So where the error is small, no mode
@@ -117,7 +117,8 @@ def _relative_error(model: Model, grid: Floats) -> Floats:
     if model.uncertainty is None:
         return np.asarray(0.05 + 1.5 * grid)
     hertz, point = grid / (math.tau * model.period), middle_point(model)
-    gains = abs(response_at(model, hertz, point)[:, 0, 0])
+    # The middle may lie in a dead zone, which the controller steps over.
+    gains = np.maximum(abs(response_at(model, hertz, point)[:, 0, 0]), abs(typical.response(grid)))
     error = _SIGMAS * model.uncertainty.at(hertz, point)[:, 0, 0] / np.maximum(gains, 1e-300)
     best = int(error.argmin())
     error = np.append(np.minimum(error[:best], _SLOW_ERROR), error[best:])
