@@ -43,7 +43,7 @@ class Estimate:
     def spread(self) -> Floats:
         """Columns of independent standard deviations of the transfer function's polynomials."""
         weighted = self._weighted(self.trained.data.whole())
-        columns = [*spread(weighted).T, _order_uncertainty(weighted)]
+        columns = [*spread(weighted).T, _order_uncertainty(weighted, len(self.taps) > 1)]
         delayed = (_one_sample_on(self.trained.orders, *np.split(c, 2)) for c in columns)
         return np.array([np.concatenate(both) for both in delayed]).T
 
@@ -237,7 +237,7 @@ def _against_coloured_noise(
     return plain, np.ones(1)
 
 
-def _order_uncertainty(best: TransferFit) -> Floats:
+def _order_uncertainty(best: TransferFit, coloured: bool) -> Floats:
     """One more deviation: how far the gain moves with a further pole and a free numerator."""
     chosen, count = best.orders, best.orders.integrators
     change = 0.0
@@ -247,10 +247,10 @@ def _order_uncertainty(best: TransferFit) -> Floats:
         wider = Orders(chosen.order + 1, chosen.delay, chosen.order + 2, count)
         rival = refined(evaluated(best.data, wider, with_roots(np.append(roots, -slow), count)), 1)
         change = rival.numerator[0] / rival.a[count] * best.a[count] / best.numerator[0] - 1
-        # The rival's probability, by the Bayesian information criterion with two more parameters.
+        # A slow pole can follow coloured noise, so then the rival counts only by its probability.
         samples = best.independent
         evidence = samples * math.log(best.loss / rival.loss) / 2 - math.log(samples)
-        change *= math.sqrt((1 + math.tanh(evidence / 2)) / 2)
+        change *= math.sqrt((1 + math.tanh(evidence / 2)) / 2) if coloured else 1.0
     return np.concatenate([change * best.numerator, 0 * best.a])
 
 
