@@ -56,9 +56,10 @@ class LoopCheck:
         exact, fixed, later = self._exact, self.run(table.start()), self._later
         step = abs(self._controller.predicted.target - self._controller.predicted.start)
         errors = [abs(fixed.y - exact.y)[~later].max() / (_STEP_TOLERANCE * step)]
-        dip = abs(exact.y - exact.extras["prediction"])[later].max()
+        dip, own = (abs(run.y - exact.extras["prediction"])[later].max() for run in (exact, fixed))
         effort = _usual(exact.u[later] - exact.u[self._loaded_from - 1])
-        errors.append(abs(fixed.y - exact.y)[later].max() / (_DIP_TOLERANCE * dip + 1e-300))
+        apart = max(abs(own - dip), 3 * _usual((fixed.y - exact.y)[later]))
+        errors.append(apart / (_DIP_TOLERANCE * min(dip, own) + 1e-300))
         errors.append(_usual((fixed.u - exact.u)[later]) / (_FEEDBACK_TOLERANCE * effort + 1e-300))
         return float(max(errors))
 
