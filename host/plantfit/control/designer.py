@@ -48,6 +48,7 @@ _UNKNOWN_NOISE = 4e-4  # Of the outputs
 _FASTEST_RESPONSE = 0.6  # In radians a tick
 _RESPONSE_LEAD = 3.0  # Times the feedback's bandwidth
 _LONGEST_LEAD = 64.0  # Times the largest step that saturates nothing
+_ADAPTING_LEAD = 4.0  # Products have few digits, so their factors need narrow ranges.
 _AS_GOOD = 1.05  # A gentler response is worth this much more error.
 _PLAY_LAG = 0.5  # Radians
 _SPREAD = 0.04, 0.12
@@ -289,6 +290,7 @@ class Designer:
         largest = self._largest_step(response, asked.settling / self.period)
         asked = replace(asked, step=min(self.good_step, max(largest, self.least_step)))
         ends = self.middle - asked.step / 2, self.middle + asked.step / 2
+        lead = largest * (_ADAPTING_LEAD if asked.adapt else _LONGEST_LEAD)
         return Controller(
             self.model,
             asked,
@@ -299,7 +301,7 @@ class Designer:
             self._margins,
             drive_noise=self.noise * self._loop(self.plant).noise_gain,
             largest_step=largest,
-            longest_lead=min(max(_LONGEST_LEAD * largest, asked.step), 2 * span(asked.setpoints)),
+            longest_lead=min(max(lead, asked.step), 2 * span(asked.setpoints)),
             predicted=StepMetrics(0.0, *ends, None, 0.0, 0.0, 0.0, 0.0, None),
         )
 
