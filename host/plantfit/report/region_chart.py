@@ -20,6 +20,7 @@ from plantfit.report.region_tables import Signals, likely_points
 _MOST_SAMPLES = 200_000
 _MOST_POINTS = 6000
 _SPEED_WINDOW = 10
+_FURTHEST = 100  # Times the record's own reach
 
 
 def region_chart(model: Model, record: Record | None) -> Chart | None:
@@ -35,9 +36,12 @@ def region_chart(model: Model, record: Record | None) -> Chart | None:
         u, y = (side[start:stop][:_MOST_SAMPLES] for side in (record.U, record.Y))
         states = trajectory(model, u, y[: WARM_UP + np.isfinite(y).any(axis=1).argmax()])
         points = np.column_stack([states, lagged(u, model.lags, u[0])])
-        if np.isnan(errors).all():
+        # A model may grow in some regions only, and such a run says nothing of any.
+        strays = abs(points @ model.reading[0, :-1] + model.reading[0, -1] - np.nanmean(y[:, 0]))
+        traced = bool(strays.max() <= _FURTHEST * np.nanmax(abs(y[:, 0] - np.nanmean(y[:, 0]))))
+        if traced and np.isnan(errors).all():
             errors, measure = _errors(model, points, y[:, 0])
-    else:
+    if not traced:
         points = likely_points(model)
     points = points[np.isfinite(points).all(axis=1)]
     plane = _plane(model, points)
