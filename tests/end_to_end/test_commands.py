@@ -9,7 +9,10 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from plantfit import read
 from plantfit.cli import main
+from plantfit.cli.commands.init import init
+from plantfit.rigs.templates import TEMPLATES
 
 
 def plantfit(line, status=0, typed=None):
@@ -62,7 +65,8 @@ def test_tune_asks_first_and_then_keeps_every_file():
 
 def test_tune_steps_a_motor_where_it_stands():
     result = plantfit("tune --port emulator:motor --settling 400ms --yes")
-    assert result["verified"] and abs(result["range"][0]) < 0.1
+    resting = read("plantfit-tune/session.csv").y[40]  # It has coasted from the recording.
+    assert result["verified"] and abs(result["range"][0] - resting) < 0.1
 
 
 def test_a_fault_exits_non_zero_and_keeps_the_samples():
@@ -104,3 +108,7 @@ def test_help_and_status_import_no_numpy(line):
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout.splitlines()[-1] == "False"
+
+
+def test_init_offers_every_template():
+    assert sorted(init.params[0].type.choices) == sorted(TEMPLATES)

@@ -5,6 +5,7 @@ import click
 from plantfit.cli.common import FILE, Outcome, command
 
 _KINDS = ["motor", "heater", "rc", "arm", "msd", "generic"]
+_KINDS += ["tanks", "beam", "maglev", "belt"]
 _KINDS += ["two-heaters", "hot-end", "four-tanks", "motor-current", "pendulum"]
 _BOARDS = ["pico", "pico2", "stm32", "esp32"]
 _BOARDS += [f"esp32-{chip}" for chip in ("s2", "s3", "c3", "c5", "c6")]
