@@ -1,6 +1,7 @@
 """The whole flow on an emulated board, with a PID beside it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ class Demo:
     controller: Controller
     run: Record
     tracking_rmse: float
-    pid_tracking_rmse: float
+    pid_tracking_rmse: float | None
     samples_lost: int
     files: dict[str, Path]
 
@@ -56,8 +57,9 @@ def demo(
 
     Returns:
         A `Demo`, with the `record`, `controller`, `run` and `files`. Its `tracking_rmse` and
-        `pid_tracking_rmse` are of the reading less the reference, in the sensor's unit. A plant of
-        several channels is tuned, and gives what `tune` does.
+        `pid_tracking_rmse` are of the reading less the reference, in the sensor's unit; the latter
+        is None if no PID holds the plant. A plant of several channels is tuned, and gives what
+        `tune` does.
 
     >>> shown = plantfit.demo("rc")
     >>> shown.tracking_rmse < shown.pid_tracking_rmse
@@ -81,21 +83,22 @@ def demo(
         # Both controllers meet the plant as it was at power-up.
         port.emulator.wiring.motion.restart()
         ours = run(board, out=files.path("run", "run.csv"), **steps)
-        progress("Running a PID with the same feedback ...")
-        port.emulator.wiring.motion.restart()
-        pid = run(board, pid_program(controller), out=files.path("pid_run", "pid-run.csv"), **steps)
-    lost = sum(each.info["samples_lost"] for each in (recorded, ours, pid))
+        runs = [ours]
+        with suppress(DesignError):  # No PID holds some resonant plants.
+            rival = pid_program(controller)
+            progress("Running a PID with the same feedback ...")
+            port.emulator.wiring.motion.restart()
+            runs.append(run(board, rival, out=files.path("pid_run", "pid-run.csv"), **steps))
+    lost = sum(each.info["samples_lost"] for each in (recorded, *runs))
     # The first setpoint only brings the plant from rest to where the trial starts.
     scored = [
-        cut(each, 0 if is_arm else round(steps["every"] / each.period), len(each))
-        for each in (ours, pid)
+        cut(each, 0 if is_arm else round(steps["every"] / each.period), len(each)) for each in runs
     ]
-    figure = demo_figure(
-        recorded, controller.model, scored[0], scored[1], f"plantfit demo: {plant}"
-    )
+    pid = scored[1] if len(scored) > 1 else None
+    figure = demo_figure(recorded, controller.model, scored[0], pid, f"plantfit demo: {plant}")
     save_figure(figure, files.path("plot", "demo.png"))
     errors = [tracking_rmse(each.y, each.extras["reference"]) for each in scored]
-    return Demo(recorded, controller, ours, errors[0], errors[1], lost, files.made)
+    return Demo(recorded, controller, ours, errors[0], errors[1] if pid else None, lost, files.made)
 
 
 def _tuned(

@@ -33,10 +33,13 @@ def demo(plant: str, out: Path | None) -> Outcome:
         "samples_lost": result.samples_lost,
         "files": result.files,
     }
+    rival = "no PID holds it with like margins"
+    if result.pid_tracking_rmse is not None:
+        rival = f"a PID with the same feedback has {result.pid_tracking_rmse:.3g}"
     text = (
         f"\n{model}\n\n{result.controller}\n\n"
         f"Tracking error on the emulated board: {amount(result.tracking_rmse, unit)} RMS; "
-        f"a PID with the same feedback has {result.pid_tracking_rmse:.3g}.\n"
+        f"{rival}.\n"
         f"Samples lost: {result.samples_lost}. See {result.files['plot']}, and the files beside it."
     )
     return Outcome(data, text)
