@@ -43,9 +43,11 @@ class Run:
 
 def horizon_for(model: Model, samples: int) -> int | None:
     """None where a free run can be scored; else the time in which an error grows e times."""
-    if model.evidence.horizon or not (model.linear or model.predictor is not None):
+    if model.evidence.horizon:
         return model.evidence.horizon
-    radius = max(np.abs(1 + np.linalg.eigvals(region.A)).max() for region in model.regions)
+    radii = [np.abs(1 + np.linalg.eigvals(region.A)).max() for region in model.regions]
+    # Growth in some regions only may be held in by the others.
+    radius = min(radii) if model.predictor is None else max(radii)
     rate = math.log(max(radius, 1.0))
     return min(math.ceil(1 / rate), _LONGEST_HORIZON) if rate * samples > _E_FOLDS else None
 
