@@ -71,6 +71,7 @@ class GuardSettings:
     averaging: float  # The rate of the load's mean
     drift: float  # How far that mean may move while the reading does not
     jump: float | None  # A change in one round that no drive could make
+    wanders: bool = True  # A shaft's data are no range that it should stay in.
     ripple: float = 0.0  # The least by which a loop that rings leaves its setpoint
     observer: LoadObserver | None = None  # None where the law has its own
     curve: Curve | None = None  # From the drive to the effective one
@@ -161,6 +162,7 @@ def guard_settings(controller: Design, stages: int) -> GuardSettings:
         averaging=averaging,
         drift=drift,
         jump=jump,
+        wanders=not extent.reach and limits[0] < 0 < limits[1],
         ripple=min(clear, ripple),
     )
 

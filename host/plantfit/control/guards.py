@@ -24,6 +24,7 @@ _Rows = Mapping[Signal, Expression]
 STAGES = 10
 # Shares of the full drive
 _LOAD_LIMIT = 0.8  # Any load that is larger has taken the plant out of the drive's hands.
+_STRANDED_LOAD = 0.2  # Enough, where the whole drive leaves the plant outside its data
 _LOAD_CLAMP = 1.3
 _PUSHING = 0.5
 _CREDIT = 0.1  # The change of load that the reading's travel can vouch for in advance
@@ -249,7 +250,14 @@ class Guards:
         for sign in filter(self._can_push, (-1, 1)):
             weight = _LOAD_LIMIT * full / abs(settings.full_speed)
             more = self._load * sign - _LOAD_LIMIT * full - self._progress(sign) * weight
-            rows = {excess: excess + more, tripped: excess}
+            rows: Any = {excess: excess + more, tripped: excess}
+            if not settings.wanders:
+                way, limit = sign * np.sign(settings.full_speed), settings.limits[sign > 0]
+                stranded = {**rows, excess: excess + more + (_LOAD_LIMIT - _STRANDED_LOAD) * full}
+                behind = way * settings.data[int(way < 0)] - 0.05 * span(settings.data)
+                whole = limit * sign - 0.02 * span(settings.limits)
+                outside = switch(self._reading * way, behind, stranded, rows)
+                rows = switch(drive * sign, whole, rows, outside)
             edge = settings.rest + _PUSHING * (settings.drives[sign > 0] - settings.rest)
             edge = float(curve.inverse()(np.array(edge))) if curve else edge
             tree = switch(drive * sign, edge * sign, tree, rows)
@@ -258,7 +266,7 @@ class Guards:
     def ringing(self) -> list[Any]:
         """Count the drive's large swings. Time and new commands take them off the count.
 
-        The reading must cross its setpoint too: a coarse sensor's steps only kick the drive.
+        The reading must swing too: a coarse sensor's steps only kick the drive.
         """
         program, ports, settings = self._program, self._ports, self._settings
         limits = settings.limits
@@ -288,13 +296,16 @@ class Guards:
         last = program.signal("last command", *command.bounds())
         same = {} if self.stage is None else {self._started: 1.0}
         changed, moved = {last: command, count: count - 3, **same}, command - last
-        error = self._reading - ports.setpoint
-        below, above = ({crossed: 1.0, high: side, **same} for side in (0.0, 1.0))
+        # Through a backlash, since a saturated loop may ring wholly on one side of its setpoint.
+        middle, ripple = program.signal("middle reading", *ports.outputs), settings.ripple
+        error = self._reading - middle
+        down, up = ({middle: self._reading + way * ripple, **same} for way in (1, -1))
+        below, above = {**down, crossed: 1.0, high: 0.0}, {**up, crossed: 1.0, high: 1.0}
         steady = switch(
             high,
             0.5,
-            switch(error, settings.ripple, same, above),
-            switch(error, -settings.ripple, below, same),
+            switch(error, ripple, switch(error, -ripple, down, same), above),
+            switch(error, -ripple, below, switch(error, ripple, same, up)),
         )
         return [
             switch(rising, 0.5, going(-1), going(1)),
