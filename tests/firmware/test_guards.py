@@ -203,3 +203,16 @@ def test_a_dead_zone_at_rest_does_not_slow_the_default_feedback():
 def test_a_tight_trip_compiles_and_runs_on_a_true_model(trip):
     model = plantfit.from_continuous([1], [0.1, 1], 0.01, input_range=(0, 3.3))
     assert len(plantfit.track("emulator:rc", model, trip=trip, duration=0.2)) == 20
+
+
+@pytest.mark.parametrize(
+    ("name", "cases"),
+    [
+        ("tanks", [("loose", "rest", 900), ("stuck", "mid-move", 900)]),
+        ("lamp", [("ringing", "warm-up", 900)]),
+    ],
+)
+def test_a_saturated_drive_hides_no_fault(name, cases):
+    rig = fault_matrix.subject(name, fault_matrix.drawn(name, 900), Path())
+    for case in cases:
+        assert fault_matrix.faulty(rig, *case).fault, case

@@ -215,7 +215,9 @@ class Guards:
         unexplained = load - accepted - settings.drift
         summed = {suspicion: suspicion + unexplained - (self._rise + self._fall) * (area / proof)}
         against = self._creep if self._can_push(sign) else self._progress(-sign)
-        earned = accepted + (self._progress(sign) + against) * (credit / proof)
+        # The filter runs on after a reading stops, which must not earn more than one credit.
+        price = max(proof, 1.5 * settings.noise_peak)
+        earned = accepted + (self._progress(sign) + against) * (credit / price)
         fading = {accepted: earned + (mean - accepted) * (settings.averaging / 2), **summed}
         above = switch(earned - mean, credit, fading, {accepted: mean + credit, **summed})
         tree: Any = switch(earned - mean, 0.0, {accepted: earned, **summed}, above)
@@ -253,10 +255,13 @@ class Guards:
             rows: Any = {excess: excess + more, tripped: excess}
             if not settings.wanders:
                 way, limit = sign * np.sign(settings.full_speed), settings.limits[sign > 0]
-                stranded = {**rows, excess: excess + more + (_LOAD_LIMIT - _STRANDED_LOAD) * full}
+                # Any real progress shows that it is only slow, as a larger tank is.
+                lacking = self._load * sign - self._progress(sign) * (8 * weight)
+                stranded = {**rows, excess: excess + lacking - _STRANDED_LOAD * full}
                 behind = way * settings.data[int(way < 0)] - 0.05 * span(settings.data)
                 whole = limit * sign - 0.02 * span(settings.limits)
-                outside = switch(self._reading * way, behind, stranded, rows)
+                worse = switch(lacking - more, _STRANDED_LOAD * full, rows, stranded)
+                outside = switch(self._reading * way, behind, worse, rows)
                 rows = switch(drive * sign, whole, rows, outside)
             edge = settings.rest + _PUSHING * (settings.drives[sign > 0] - settings.rest)
             edge = float(curve.inverse()(np.array(edge))) if curve else edge
