@@ -58,8 +58,10 @@ class LoopCheck:
         errors = [abs(fixed.y - exact.y)[~later].max() / (_STEP_TOLERANCE * step)]
         dip, own = (abs(run.y - exact.extras["prediction"])[later].max() for run in (exact, fixed))
         effort = _usual(exact.u[later] - exact.u[self._loaded_from - 1])
-        apart = max(abs(own - dip), 3 * _usual((fixed.y - exact.y)[later]))
-        errors.append(apart / (_DIP_TOLERANCE * min(dip, own) + 1e-300))
+        # Runs that stay close are alike, and so are ones that part but dip as far.
+        apart = (fixed.y - exact.y)[later]
+        sized = max(abs(own - dip), 3 * _usual(apart)) / (min(dip, own) + 1e-300)
+        errors.append(min(abs(apart).max() / (dip + 1e-300), sized) / _DIP_TOLERANCE)
         errors.append(_usual((fixed.u - exact.u)[later]) / (_FEEDBACK_TOLERANCE * effort + 1e-300))
         return float(max(errors))
 
