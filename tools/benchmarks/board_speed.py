@@ -113,7 +113,9 @@ def held(rig: Pico, job: Callable[..., plantfit.Record], seconds: float) -> str:
 @cache
 def arm_model(period: float) -> Model:
     with plantfit.connect(plantfit.emulate("arm")) as board:
-        model: Model = plantfit.fit(plantfit.record(board, period=period))
+        # A multisine costs a board too much to stream at the shortest periods.
+        signal = "multisine" if period >= 50e-6 else "multilevel"
+        model: Model = plantfit.fit(plantfit.record(board, period=period, signal=signal))
     return model
 
 
