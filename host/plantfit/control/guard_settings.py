@@ -29,7 +29,7 @@ from plantfit.models.transfer import monic
 _CLEAR_SHARE = 0.02
 _CLEAR_SIGMAS = 16.0
 _UNKNOWN_NOISE = 1e-3  # Of the outputs
-_DRIFT = 0.02  # Of the full drive
+DRIFT = 0.02  # Of the full drive
 _KNOCK_SECONDS = 0.2  # An impact or a jolt is over by then.
 _KNOCK_TICKS = 400  # A plant that is sampled quicker is no machine, and gets none.
 SHORTEST = 6.0  # Of an answer time
@@ -122,8 +122,8 @@ def guard_settings(controller: Design, stages: int) -> GuardSettings:
         time *= 1.15
 
     static = abs(plant.denominator[0] / plant.numerator[0])
-    drift = min(_DRIFT * full, 1.5 * clear * static) if extent.reach else _DRIFT * full
-    drift = max(drift, _DRIFT * full / 4, 4 * noise * static)
+    drift = min(DRIFT * full, 1.5 * clear * static) if extent.reach else DRIFT * full
+    drift = max(drift, DRIFT * full / 4, 4 * noise * static)
     averaging = min(0.5, 2 / time)
     while _deviation(noisy * _lag(averaging)) > drift / 3 and averaging > 0.01 / time:
         averaging /= 1.2

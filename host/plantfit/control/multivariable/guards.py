@@ -16,7 +16,6 @@ from plantfit.control.multivariable.plant import Plant
 from plantfit.control.specification import Range, span
 from plantfit_wire import faults
 
-_DRIFT = 0.02  # Of the full drive
 _MEMORY = 8  # Ticks over which a still sensor's surprises add up
 _UNANSWERED = 0.5  # Of that sensor's scale
 
@@ -121,7 +120,7 @@ def _settings(
         noise_peak=3.5 * noise,
         noise_band=band,
         averaging=min(0.5, 2 / time),
-        drift=max(_DRIFT * full, 2 * drive_noise),
+        drift=max(usual.DRIFT * full, 2 * drive_noise),
         jump=jump if settles else None,
     )
 
