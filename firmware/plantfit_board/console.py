@@ -30,7 +30,7 @@ class Console:
         self._write = sys.stdout.buffer.write
         self.write = self._write_in_pieces if ESP32 else self._write
         self._drained = ticks_us()  # When the UART will have sent all that it was given
-        self._read = sys.stdin.buffer.readinto  # type: ignore[union-attr]
+        self._read = sys.stdin.buffer.readinto
         self._poll = select.poll()
         self._poll.register(sys.stdin, select.POLLIN)
         self._decoder = frames.Decoder()

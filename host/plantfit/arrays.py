@@ -1,12 +1,10 @@
 """The array types that every value holds."""
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Complexes: TypeAlias = NDArray[np.complex128]
+type Floats = NDArray[np.float64]
+type Complexes = NDArray[np.complex128]
 
 
 def frozen(values: ArrayLike) -> Floats:

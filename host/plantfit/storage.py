@@ -15,12 +15,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO
 from uuid import uuid4
 
 from plantfit.errors import DataError, WriteError
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 _ENDING = re.compile(r"(?<=.)(\.[A-Za-z]+)*$")  # Such as .model.json
 
 

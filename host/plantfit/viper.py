@@ -51,7 +51,7 @@ class _Pointers(dict[Any, memoryview]):
         buffer = self._pages[page]
         words = np.frombuffer(buffer, np.intc, (len(buffer) - offset) // 4, offset).view(_Addressed)
         words.address = address
-        view = self[key] = memoryview(words)  # type: ignore[arg-type]
+        view = self[key] = memoryview(words)
         return view
 
 

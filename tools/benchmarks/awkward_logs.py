@@ -41,7 +41,7 @@ def lags(u: Floats, *time_constants: float) -> Floats:
 
 
 def binary(rng: Generator, samples: int, hold: int) -> Floats:
-    return np.repeat(rng.choice([-1.0, 1.0], samples), hold)[:samples]
+    return np.repeat(rng.choice(np.array([-1.0, 1.0]), samples), hold)[:samples]
 
 
 def first_order(rng: Generator) -> tuple[Floats, Floats]:

@@ -37,7 +37,7 @@ def random_plant(seed: int) -> tuple[Model, dict[str, object]]:
             "lags": [[-slow, slow], [0, -quick]],
             "resonance": [[0, 3 * slow], [-3 * slow, -6 * slow * draw.uniform(0.2, 0.8)]],
             "integrator": [[0, 2 * slow], [0, -quick / 2]],
-        }[kind]
+        }[str(kind)]
         blocks.append(np.array(block))
         pushes.append([[0], [-block[1][0] or -block[1][1]]])
         readings.append([[1, 0]])

@@ -44,7 +44,7 @@ def experiment(samples: int) -> tuple[Floats, Floats]:
     rng = np.random.default_rng(0)
     u = np.repeat(rng.choice([-1.0, 1.0], samples // 2), 2)
     y = signal.lfilter([0, 0.1, 0.09], [1, -1.41, 0.6], u) + 0.02 * rng.standard_normal(samples)
-    return u, y
+    return np.asarray(u, float), y
 
 
 def contenders(u: Floats, y: Floats, n: int) -> dict[str, tuple[Call, Call | None]]:

@@ -39,7 +39,7 @@ def trial(seed: int, method: str, samples: int, colour: float) -> dict[str, Any]
 
     def experiment() -> tuple[Floats, Floats]:
         u = centre + np.repeat(rng.choice([-1.0, 1.0], samples + 1000), hold)[: samples + 1000]
-        return u[1000:], signal.lfilter(b, a, u)[1000:] + offset
+        return np.asarray(u[1000:], float), signal.lfilter(b, a, u)[1000:] + offset
 
     u, y = experiment()
     noise = signal.lfilter([1], [1, -colour], rng.standard_normal(samples))

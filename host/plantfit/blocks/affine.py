@@ -2,25 +2,24 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias, Union
 
-Expression: TypeAlias = Union["Affine", "Signal", float]
+type Expression = "Affine" | "Signal" | float
 
 
 class _Arithmetic:
     __array_ufunc__ = None  # A numpy scalar on the left must defer to the methods below.
 
-    def as_affine(self) -> "Affine":
+    def as_affine(self) -> Affine:
         raise NotImplementedError
 
-    def __add__(self, other: Expression) -> "Affine":
+    def __add__(self, other: Expression) -> Affine:
         left, right = self.as_affine(), affine(other)
         terms = dict(left.terms)
         for signal, coefficient in right.terms.items():
             terms[signal] = terms.get(signal, 0.0) + coefficient
         return Affine({s: c for s, c in terms.items() if c}, left.constant + right.constant)
 
-    def __mul__(self, factor: float) -> "Affine":
+    def __mul__(self, factor: float) -> Affine:
         own, factor = self.as_affine(), float(factor)
         terms = {s: c * factor for s, c in own.terms.items() if factor}
         return Affine(terms, own.constant * factor)
@@ -28,16 +27,16 @@ class _Arithmetic:
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def __neg__(self) -> "Affine":
+    def __neg__(self) -> Affine:
         return self * -1
 
-    def __sub__(self, other: Expression) -> "Affine":
+    def __sub__(self, other: Expression) -> Affine:
         return self + -affine(other)
 
-    def __rsub__(self, other: Expression) -> "Affine":
+    def __rsub__(self, other: Expression) -> Affine:
         return -self + other
 
-    def __truediv__(self, divisor: float) -> "Affine":
+    def __truediv__(self, divisor: float) -> Affine:
         return self * (1 / divisor)
 
 
@@ -54,7 +53,7 @@ class Signal(_Arithmetic):
     initial: float = 0.0
     fault: int = 0
 
-    def as_affine(self) -> "Affine":
+    def as_affine(self) -> Affine:
         return Affine({self: 1.0}, 0.0)
 
     def clamp(self, value: float) -> float:
@@ -66,7 +65,7 @@ class Affine(_Arithmetic):
     terms: Mapping[Signal, float]
     constant: float
 
-    def as_affine(self) -> "Affine":
+    def as_affine(self) -> Affine:
         return self
 
     def value(self, values: Mapping[Signal, float]) -> float:

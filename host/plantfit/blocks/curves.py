@@ -19,7 +19,7 @@ class Curve:
     y: tuple[float, ...]
 
     @classmethod
-    def through(cls, x: Floats, y: Floats, tolerance: float, most: int = 8) -> "Curve":
+    def through(cls, x: Floats, y: Floats, tolerance: float, most: int = 8) -> Curve:
         """The fewest of these points, up to `most` lines, that miss none by over `tolerance`."""
         kept = [0, len(x) - 1]
         while len(kept) <= most:
@@ -36,7 +36,7 @@ class Curve:
         i = int(np.searchsorted(self.x[1:-1], x, side="right"))
         return (self.y[i + 1] - self.y[i]) / (self.x[i + 1] - self.x[i])
 
-    def inverse(self) -> "Curve":
+    def inverse(self) -> Curve:
         return Curve(self.y, self.x)
 
     def tree(

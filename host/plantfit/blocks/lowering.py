@@ -1,7 +1,7 @@
 """Turns a program's simultaneous blocks into operations that run one after another."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from plantfit.blocks.affine import Affine, Signal, affine
 from plantfit.blocks.program import Block, Delay, Play, Product, Rows, Step
@@ -28,17 +28,17 @@ class Branch:
     signal: Signal
     threshold: float
     width: float
-    below: "list[Operation]"
-    above: "list[Operation]"
+    below: list[Operation]
+    above: list[Operation]
 
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    operations: "list[Operation]"
+    operations: list[Operation]
     blends: bool
 
 
-Operation: TypeAlias = Row | Branch | Tree | Product | Delay | Play
+type Operation = Row | Branch | Tree | Product | Delay | Play
 
 
 def lowered(steps: list[Step]) -> list[Operation]:

@@ -1,7 +1,6 @@
 """Puts a model into a program."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +16,7 @@ from plantfit.records.channels import each
 # How far past its data a state may go where nothing bounds it. Each doubling costs one bit of 30.
 _ROOM = 32.0
 
-Acting: TypeAlias = Expression | Sequence[Expression]  # The delayed input, or each of several
+type Acting = Expression | Sequence[Expression]  # The delayed input, or each of several
 
 
 def model_program(model: Model) -> Program:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from plantfit.blocks.affine import Affine, Expression, Signal, affine
 from plantfit.models.tree import Split, leaves, mapped
 
-Rows: TypeAlias = Mapping[Signal, Affine]
+type Rows = Mapping[Signal, Affine]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class Play:
     seed: int = 0
 
 
-Step: TypeAlias = Block | Product | Delay | Play
+type Step = Block | Product | Delay | Play
 
 
 def switch(on: Expression, threshold: float, below: Any, above: Any) -> Any:

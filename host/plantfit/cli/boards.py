@@ -39,7 +39,7 @@ def rig_option(function: Any) -> Any:
 
 
 @contextmanager
-def connected(port: str | None, rig: Path | None, speed: float = 0) -> "Iterator[Board]":
+def connected(port: str | None, rig: Path | None, speed: float = 0) -> Iterator[Board]:
     """Someone at a terminal is asked about a rig that rewires the board."""
     import plantfit
 
@@ -103,7 +103,7 @@ class Setpoints(click.ParamType):  # type: ignore[type-arg]
 
 
 @contextmanager
-def watching() -> "Iterator[Watch]":
+def watching() -> Iterator[Watch]:
     from plantfit.cli.live import live_view
 
     with live_view(click.get_current_context().params["as_json"]) as watch:
@@ -114,7 +114,7 @@ def watching() -> "Iterator[Watch]":
 class Ending:
     """How a run ended. A fault or a Ctrl-C still leaves its samples."""
 
-    record: "Record"
+    record: Record
     error: str = ""
     interrupted: bool = False
 
@@ -160,7 +160,7 @@ class Ending:
         )
 
 
-def to_the_end(job: "Callable[[Watch], Record]") -> Ending:
+def to_the_end(job: Callable[[Watch], Record]) -> Ending:
     from plantfit.workflow.session import FaultError, Interrupted
 
     try:
@@ -172,7 +172,7 @@ def to_the_end(job: "Callable[[Watch], Record]") -> Ending:
         return Ending(interruption.record, interrupted=True)
 
 
-def fault_text(status: "Status") -> str:
+def fault_text(status: Status) -> str:
     from plantfit.device.board import EXPLANATIONS
 
     return f"'{status.fault}'. {EXPLANATIONS[status.fault or '']}"

@@ -79,7 +79,7 @@ class _View:
         if and_wait:
             wait([self._writing])
 
-    def _frame(self, plot: "Plot") -> list[str]:
+    def _frame(self, plot: Plot) -> list[str]:
         width, height = np.clip(self._console.size, _SMALLEST, (_WIDEST, _TALLEST + 4)).tolist()
         return plot.frame(width - 1, height - _FREE - 2)
 

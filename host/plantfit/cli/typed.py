@@ -40,7 +40,7 @@ def with_typing(watch: Watch) -> Watch:
     return watch_and_obey
 
 
-def _listen(wishes: "SimpleQueue[Any]") -> None:
+def _listen(wishes: SimpleQueue[Any]) -> None:
     """Compiles here, off the thread that must keep the board's lease."""
     # Unbuffered, because a thread blocked in sys.stdin would hold its lock at exit.
     with suppress(OSError), open(0, "rb", buffering=0, closefd=False) as keyboard:

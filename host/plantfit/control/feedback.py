@@ -116,7 +116,7 @@ def _candidates(plant: Transfer, bandwidth: float, most_order: float) -> Iterato
 def _simplified(plant: Transfer, beyond: float) -> tuple[Complexes, Complexes, float]:
     """Poles, zeros and the numerator at rest, with no quick lags and a rational delay."""
     speeds = abs(continuous(plant.poles))
-    quick = (speeds > max(beyond, speeds.min())) & (damping(plant.poles) > 0)
+    quick = (speeds > max(beyond, float(speeds.min()))) & (damping(plant.poles) > 0)
     poles, gain = plant.poles[~quick], plant.numerator[0] / monic(plant.poles[quick])[0]
     by_speed = np.sort(np.append(abs(continuous(plant.zeros)), np.full(len(poles), np.inf)))
     zeros = plant.zeros[abs(continuous(plant.zeros)) < min(beyond, by_speed[len(poles) - 1])]

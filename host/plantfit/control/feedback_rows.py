@@ -23,7 +23,7 @@ class FeedbackRows:
         integral_gain = law.numerator[0] / below[0]
         rest = polynomial.polysub(law.numerator, np.multiply(below, integral_gain))[1:]
         # An error larger than this saturates the drive anyway, and a tight range keeps resolution.
-        strength = abs(law.response(np.geomspace(1e-7, np.pi, 200))).min()
+        strength = float(abs(law.response(np.geomspace(1e-7, np.pi, 200))).min())
         largest = min(2 * most / strength, span(ports.outputs))
         self.error = program.signal("error", -largest, largest)
         self.integral = program.signal("integral", -most, most)

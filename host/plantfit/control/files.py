@@ -28,8 +28,8 @@ class _Split:
     on: Coefficients
     threshold: float
     width: float
-    below: "_Split | Coefficients"
-    above: "_Split | Coefficients"
+    below: _Split | Coefficients
+    above: _Split | Coefficients
 
 
 @dataclass
@@ -55,7 +55,7 @@ def load_controller(path: PathLike) -> Controller | Any:
         content = json.loads(Path(path).read_bytes())
     except OSError as error:
         raise DataError(f"Cannot open {path}: {error.strerror}.") from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         content = None
     if not isinstance(content, dict) or content.get("format") not in list(_VERSIONS):
         raise DataError(f"{path} is not a controller file. {_REMEDY}")
@@ -86,7 +86,7 @@ def load_controller(path: PathLike) -> Controller | Any:
 def load_model_or_controller(path: PathLike) -> Model | Controller:
     try:
         kind = json.loads(Path(path).read_bytes())["format"]
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+    except OSError, ValueError, LookupError, TypeError, RecursionError:
         kind = None  # `load` names the cause.
     return (
         load_controller(path) if kind in (FORMAT, multivariable.FORMAT) else model_files.load(path)

@@ -173,7 +173,7 @@ def _load_filter(plant: Transfer, time: float, stride: int) -> tuple[Transfer, C
     Q has the slow zeros among its poles, so that they do not amplify a load.
     """
     rates, zero_rates = continuous(plant.poles) * stride, continuous(plant.zeros) * stride
-    slow = abs(rates) <= min(1.0, max(6 / time, 1.001 * abs(rates).min()))
+    slow = abs(rates) <= min(1.0, max(6 / time, 1.001 * float(abs(rates).min())))
     poles = sampled(rates[slow] if slow.any() else [-1.0])
     by_speed = np.sort(np.append(abs(zero_rates), np.full(len(poles), np.inf)))
     kept = abs(zero_rates) < min(3 / time, by_speed[len(poles) - 1])

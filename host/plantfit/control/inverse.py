@@ -9,7 +9,7 @@ fitted with the model's own splits. Splits on the drive become one static curve.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy.optimize import isotonic_regression
@@ -23,7 +23,7 @@ from plantfit.models.equilibria import linearise
 from plantfit.models.model import Model, Region
 from plantfit.models.tree import Split, leaves, mapped, splits, weighted
 
-InverseTree: TypeAlias = Split[Coefficients, Coefficients] | Coefficients
+type InverseTree = Split[Coefficients, Coefficients] | Coefficients
 
 _STANDS_STILL = 1e-4
 _LEAST_SLOPE = 0.03
@@ -107,7 +107,7 @@ def inversions(model: Model, limits: tuple[float, float]) -> Iterator[Inversion]
 
 
 def _inversion(
-    base: "_Base", shape: Any, curve: Curve | None, visited: Floats, steady: Floats
+    base: _Base, shape: Any, curve: Curve | None, visited: Floats, steady: Floats
 ) -> Inversion:
     points = np.vstack([visited, survey.near_splits(base.model, visited)])
     tree = base.unchanged

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from plantfit.control.transfer import Coefficients, Transfer, coefficients, cont
 from plantfit.errors import DesignError
 from plantfit.models.model import Model
 
-Range: TypeAlias = tuple[float, float]
+type Range = tuple[float, float]
 
 _MOST_OVERSHOOT = 50
 _FARTHEST_REACH = 20
@@ -133,7 +132,7 @@ def checked_reference(reference: Sequence[Sequence[float]]) -> tuple[Coefficient
     """The numerator and denominator in s, highest power first."""
     try:
         above, below = (np.trim_zeros(np.array(p, dtype=float, ndmin=1), "f") for p in reference)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DesignError("Give the reference model as (numerator, denominator) in s.") from None
     if not 0 < len(above) < len(below) <= 9 or not np.isfinite([*above, *below]).all():
         raise DesignError(

@@ -109,7 +109,7 @@ def _observer_gains(model: Model) -> tuple[Floats, float]:
     a, c = (np.eye(model.states) + region.A) / radius, model.C[None]
     try:
         spread = solve_discrete_are(a.T, c.T, np.zeros_like(a), np.eye(1))
-    except (np.linalg.LinAlgError, ValueError):
+    except np.linalg.LinAlgError, ValueError:
         raise DesignError(
             "The model has a drifting state that the output does not show. Fit fewer states."
         ) from None

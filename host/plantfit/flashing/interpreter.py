@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from serial.tools.list_ports import comports
 
@@ -15,8 +14,6 @@ from plantfit.flashing import dfu, esp32, images, uf2
 from plantfit.flashing.bootloader import Bootloader, Chip
 from plantfit.flashing.repl import Interpreter, raw_repl
 from plantfit.flashing.room import require_large_build
-
-_Found = TypeVar("_Found")
 
 _APPEAR_SECONDS = 30.0
 _SETTLE_SECONDS = 1.0  # For the system to let go of an old port, or to hand out a new one
@@ -69,7 +66,7 @@ def _call_bootloader(port: str) -> None:
         repl.exec_raw_no_follow("import machine; machine.bootloader()")
 
 
-def _newcomer(look: Callable[[], Sequence[_Found]], before: Sequence[_Found]) -> _Found | None:
+def _newcomer[Found](look: Callable[[], Sequence[Found]], before: Sequence[Found]) -> Found | None:
     """Whatever appears is the board that has just restarted. What was there before is not."""
     deadline = time.monotonic() + _APPEAR_SECONDS
     while time.monotonic() < deadline:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from mpremote.transport import TransportError, TransportExecError
 from mpremote.transport_serial import SerialTransport
@@ -13,7 +13,7 @@ from mpremote.transport_serial import SerialTransport
 from plantfit.device.ports import open_port
 from plantfit.errors import BoardError
 
-Repl: TypeAlias = Any  # mpremote's SerialTransport, which has no annotations
+type Repl = Any  # mpremote's SerialTransport, which has no annotations
 
 _OLDEST = (1, 26, 0)  # For a hard timer on rp2, and an encoder on ESP32
 _OLDEST_STM32 = (1, 28, 0)  # For machine.PWM

@@ -79,7 +79,7 @@ class Fit:
         return [points[:-1] @ self.structure.reading.T for _, points, _ in self._runs(derive=False)]
 
     @cached_property
-    def normal(self) -> "Normal":
+    def normal(self) -> Normal:
         n, size = self.structure.states, self.structure.parameters + 1
         grams = np.zeros((len(self.data), n, n + size))
         total, variances = np.zeros((size, size)), np.ones(len(self.data))
@@ -112,7 +112,7 @@ class Fit:
     def constraints(self) -> tuple[Floats, Floats]:
         return width_constraints(self.structure)
 
-    def with_structure(self, structure: Structure) -> "Fit":
+    def with_structure(self, structure: Structure) -> Fit:
         """Another structure in the same coordinates. Any further states start at zero."""
         starts = np.zeros((len(self.data), structure.states))
         starts[:, : self.structure.states] = self.starts

@@ -105,7 +105,7 @@ def _follows_the_output(u: Floats, y: Floats) -> bool:
         return False
     # A plant with a direct term also ties the two together, but then they move the same way.
     left = found.given_present if found.slope < 0 else found.given_past
-    return (
+    return bool(
         left < 0.004 * found.alone and found.output_surprise > 4e-4 and found.alone > 1e-6 * u.var()
     )
 

@@ -24,7 +24,7 @@ def replayed(model: Model, record: Record) -> Record:
         return Record(record.u, model.simulate(record.u), model.period, model.input, model.output)
     modelled = free_run(model, record)
     measured = np.where(np.isnan(record.U).any(axis=1, keepdims=True), np.nan, record.Y)
-    scores = list(map(score_of, measured.T, by_channel(modelled).T))
+    scores = list(map(score_of, measured.T, by_channel(modelled).T, strict=True))
     info: dict[str, Any] = {
         "fit_percent": float(np.mean([score.fit_percent for score in scores])),
         "rmse": squeezed([score.rmse for score in scores]),

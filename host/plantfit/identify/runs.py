@@ -35,7 +35,7 @@ class Run:
     def residual(self) -> Floats:
         return np.clip(np.nan_to_num(self.y - self.modelled), -1e100, 1e100)
 
-    def first(self, samples: int) -> "Run":
+    def first(self, samples: int) -> Run:
         return replace(
             self, u=self.u[:samples], y=self.y[:samples], modelled=self.modelled[:samples]
         )

@@ -81,7 +81,7 @@ def _scores(problem: Problem, candidate: Candidate, horizon: int | None) -> list
     whole = (
         np.concatenate([np.zeros((0, len(model.outputs))), *s]).T for s in (measured, modelled)
     )
-    rmses = list(map(score_of, *whole))
+    rmses = list(map(score_of, *whole, strict=True))
     # The test outputs are few, so the spread to compare with is that of the whole.
     return [
         replace(score, fit_percent=100 * (1 - score.rmse / spread))

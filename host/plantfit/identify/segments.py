@@ -7,7 +7,7 @@ the next for choosing among candidates, and the last only for the score that is 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +17,10 @@ from plantfit.errors import FitError
 from plantfit.identify.runs import stretches
 from plantfit.records.record import Record
 
-Mask: TypeAlias = NDArray[np.bool_]
+type Mask = NDArray[np.bool_]
 
 # From where to where in each block.
-Part: TypeAlias = tuple[float, float]
+type Part = tuple[float, float]
 TRAINING, VALIDATION, TEST, EVERYTHING = (0.0, 0.75), (0.75, 0.9), (0.9, 1.0), (0.0, 1.0)
 
 SHORTEST = 8
@@ -127,7 +127,7 @@ class Segments:
         return {}
 
     @cached_property
-    def validation(self) -> "Segments":
+    def validation(self) -> Segments:
         return replace(self, part=VALIDATION)
 
     def changes(self, rows: Floats, known: Mask) -> Floats:
@@ -140,7 +140,7 @@ class Segments:
         first = int(np.searchsorted(earlier, 1))
         return np.concatenate([rows[:first], rows[first:] - rows[earlier[first:] - 1]])
 
-    def thinned(self, samples: int, at_least: int = 4) -> "Segments":
+    def thinned(self, samples: int, at_least: int = 4) -> Segments:
         """About that many samples' worth, spread evenly, with the extremes of the first signals."""
         count = max(at_least, round(len(self) * samples / sum(s.samples for s in self.spans)))
         if count >= len(self):

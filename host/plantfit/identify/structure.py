@@ -81,7 +81,7 @@ class Term:
         product: Floats = factor * (np.sign(z) * self.curve(abs(z)) if self.odd else self.curve(z))
         return product
 
-    def with_knots(self, knots: Floats) -> "Term":
+    def with_knots(self, knots: Floats) -> Term:
         """The same g between other knots, of which the fit may move all but the end ones."""
         old, bulges = self.knots, self.table[BULGES]
         pieces, source = len(knots) - 1, self.piece_at((knots[1:] + knots[:-1]) / 2)
@@ -94,7 +94,7 @@ class Term:
         free[BULGES, :pieces] = self.curved[source]
         return replace(self, table=table, free=free, pieces=pieces)
 
-    def unfolded(self) -> "Term":
+    def unfolded(self) -> Term:
         """The same curve with both halves listed, and so free to differ."""
         if not self.odd:
             return self
@@ -109,12 +109,12 @@ class Term:
         curved = np.concatenate([self.curved[::-1], self.curved[skip:]])
         return whole.setting(BULGES, np.concatenate([-bulges[::-1], bulges[skip:]]), curved)
 
-    def holding(self, *rows: int) -> "Term":
+    def holding(self, *rows: int) -> Term:
         free = self.free.copy()
         free[list(rows)] = False
         return replace(self, free=free)
 
-    def setting(self, row: int, values: Floats, free: Mask | bool) -> "Term":
+    def setting(self, row: int, values: Floats, free: Mask | bool) -> Term:
         table, mask = self.table.copy(), self.free.copy()
         table[row, : len(values)], mask[row, : len(values)] = values, free
         return replace(self, table=table, free=mask)
@@ -209,7 +209,7 @@ class Structure:
         numbers[self.mask] = np.arange(first, first + self.parameters)
         return self._unpacked(numbers)
 
-    def moved(self, step: Floats) -> "Structure":
+    def moved(self, step: Floats) -> Structure:
         values = np.concatenate([self.linear, self.gain_columns, self.tables], axis=None)
         values[self.mask] += step
         linear, gain, tables = self._unpacked(values)
@@ -225,12 +225,12 @@ class Structure:
             values[end + gain.size :].reshape(-1, 6, WIDTH),
         )
 
-    def plus(self, *terms: Term) -> "Structure":
+    def plus(self, *terms: Term) -> Structure:
         return replace(self, terms=(*self.terms, *terms))
 
-    def swapping(self, old: Term, new: Term) -> "Structure":
+    def swapping(self, old: Term, new: Term) -> Structure:
         return replace(self, terms=tuple(new if term is old else term for term in self.terms))
 
-    def fixed(self) -> "Structure":
+    def fixed(self) -> Structure:
         terms = tuple(term.holding(*range(6)) for term in self.terms)
         return replace(self, free=np.zeros_like(self.free), terms=terms, holds_gain=True)

@@ -75,7 +75,7 @@ def validate(
     nothing = np.empty((0, len(model.outputs)))
     measured = np.concatenate([nothing, *(run.y[run.given :] for run in parts)])
     modelled = np.concatenate([nothing, *(run.modelled[run.given :] for run in parts)])
-    scores = list(map(score_of, measured.T, modelled.T))
+    scores = list(map(score_of, measured.T, modelled.T, strict=True))
     for output, score in zip(model.outputs, scores, strict=True):
         if score.samples < 2 or np.isnan(score.fit_percent):
             raise FitError(

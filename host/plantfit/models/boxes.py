@@ -27,7 +27,7 @@ class Box(NamedTuple):
     error: float | None = None
 
     @classmethod
-    def from_rates(cls, bounds: Floats, rates: Floats, error: float | None) -> "Box":
+    def from_rates(cls, bounds: Floats, rates: Floats, error: float | None) -> Box:
         """`rates` is [A B b]."""
         n = len(rates)
         return cls(bounds, rates[:, :n], as_given(rates[:, n:-1]), rates[:, -1], error)
@@ -118,7 +118,7 @@ def tree_of(areas: Sequence[Box], period: float) -> RegionTree:
                     cuts.append((rank, state, float(edge), inside[below], inside[above]))
         if cuts:
             _, state, edge, *members = min(cuts, key=lambda cut: cut[0])
-            sides = map(divide, halves(cell, state, edge), members)
+            sides = map(divide, halves(cell, state, edge), members, strict=True)
             return Split(_along(state, regions[0].rows.shape[1] - 1), edge, 0.0, *sides)
         if len(inside) == 1:
             return regions[int(inside[0])]
@@ -161,6 +161,6 @@ def format_boxes(model: Model) -> str:
         f"period {model.period:.10g}s",
         "input " + " ".join(f"{x:.8g}" for x in model.input_ranges.ravel()),
         "output " + " ".join(f"{x:.8g}" for x in (*model.C, model.d)),
-        *("  ".join(map(str.rjust, row, widths)).rstrip() for row in rows),
+        *("  ".join(map(str.rjust, row, widths, strict=True)).rstrip() for row in rows),
     ]
     return "\n".join(lines) + "\n"

@@ -5,7 +5,7 @@ Version 1 holds one input and one output. Version 2 has the same keys, with an a
 
 import json
 from dataclasses import asdict, fields
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -21,8 +21,8 @@ from plantfit.storage import PathLike, write_whole
 FORMAT, VERSION = "plantfit model", 2
 LONGEST_LAG = 10_000_000
 
-_Lag: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=LONGEST_LAG)]
-_Rows: TypeAlias = Annotated[list[float | list[float]], msgspec.Meta(min_length=1)]
+type _Lag = Annotated[int, msgspec.Meta(ge=0, le=LONGEST_LAG)]
+type _Rows = Annotated[list[float | list[float]], msgspec.Meta(min_length=1)]
 
 # Where version 1 has always kept the fields that were once a method's own notes.
 _MODEL_DETAILS = "input_limits", "resolution"
@@ -40,8 +40,8 @@ class _Split(msgspec.Struct, tag="split", tag_field="kind"):
     on: list[float]
     threshold: float
     width: Annotated[float, msgspec.Meta(ge=0)]
-    below: "_Split | _Region"
-    above: "_Split | _Region"
+    below: _Split | _Region
+    above: _Split | _Region
 
 
 class _Evidence(msgspec.Struct):

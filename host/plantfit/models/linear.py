@@ -1,7 +1,7 @@
 """What control engineers ask of a linear model."""
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +13,6 @@ from plantfit.models.evidence import Evidence
 from plantfit.models.state_space import Region, StateSpace, only_region
 from plantfit.models.transfer import monic, numerator_of, transfer_of
 from plantfit.models.tree import mapped
-
-AnyModel = TypeVar("AnyModel", bound=StateSpace)
 
 _INTEGRATOR = 1e-12  # A pole this near to z = 1 is on it.
 _MOST_DELAY_STATES = 4096
@@ -94,7 +92,7 @@ def _response(A: Floats, B: Floats, C: Floats, D: Floats, deltas: Any) -> Comple
         return np.asarray(np.tensordot(C @ basis, states, 1).swapaxes(0, 1) + D)
 
 
-def channel(model: AnyModel, input: int | str, output: int | str) -> AnyModel:
+def channel[AnyModel: StateSpace](model: AnyModel, input: int | str, output: int | str) -> AnyModel:
     """One pair of the model, with the other inputs held at zero."""
     j, i = _index(model.inputs, input, "input"), _index(model.outputs, output, "output")
     n, evidence, known = model.states, model.evidence, model.uncertainty

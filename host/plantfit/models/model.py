@@ -185,7 +185,7 @@ class Model(StateSpace):
         """
         return linear.frequency_response(self, hertz)
 
-    def physical(self) -> dict[str, "physical.Quantity"]:
+    def physical(self) -> dict[str, physical.Quantity]:
         """Gain, time constants, dead time and, at second order, m, c and k of a single loop.
 
         Returns:

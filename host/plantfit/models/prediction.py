@@ -41,7 +41,7 @@ def kalman_gain(model: StateSpace) -> Floats:
     moves += 1e-6 * np.diag(np.diag(moves)) + 1e-12 * np.eye(len(A)) / np.sum(C**2)
     try:
         P = solve_discrete_are(step.T, C.T, moves, np.eye(len(C)))
-    except (LinAlgError, ValueError):
+    except LinAlgError, ValueError:
         raise DataError(
             "The outputs do not show every mode that fails to decay, so the model cannot predict. "
             "Fit a lower order."

@@ -82,7 +82,7 @@ def columns(values: ArrayLike | None, name: str, count: int) -> Floats:
     """An argument as samples by `count` channels. A flat list of several is one sample."""
     try:
         array = np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError(f"{name} must be a sequence of numbers.") from None
     if count == 1 and sum(length != 1 for length in array.shape) > 1:
         raise DataError(f"{name} has the shape {array.shape}. Give one column of numbers.")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Region:
             object.__setattr__(self, name, value)
 
     @classmethod
-    def from_rows(cls, rows: Floats, error: float | None = None) -> "Region":
+    def from_rows(cls, rows: Floats, error: float | None = None) -> Region:
         """The region whose `rows` these are."""
         return cls(rows[:, : len(rows)], rows[:, len(rows) : -1], rows[:, -1], error)
 
@@ -57,7 +57,7 @@ class Region:
 
 
 # A split's scheduling signal is the dot product of its `on` with (x1, ..., xn, v1, ..., vm).
-RegionTree: TypeAlias = Split[tuple[float, ...], Region] | Region
+type RegionTree = Split[tuple[float, ...], Region] | Region
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,7 +77,7 @@ def gain_rows(model: StateSpace) -> list[list[str]]:
 def _gains(model: StateSpace) -> list[str]:
     rows = gain_rows(model)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return ["  " + "  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
 
 
 def _wrapped(line: str) -> list[str]:

@@ -7,7 +7,6 @@ zero. Frequencies and rates are in radians a tick, and polynomials start with th
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -16,7 +15,7 @@ from numpy.typing import ArrayLike
 from plantfit.arrays import Complexes, Floats
 from plantfit.models.state_space import StateSpace, only_region, require_siso
 
-Coefficients: TypeAlias = tuple[float, ...]
+type Coefficients = tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class Transfer:
         """The numerator, with the lag, and the denominator on the unit circle."""
         delta = np.expm1(1j * frequencies)
         late = np.exp(-1j * self.lag * frequencies)
-        above = polynomial.polyval(delta, self.numerator) * late
+        above = np.asarray(polynomial.polyval(delta, self.numerator) * late, dtype=complex)
         return above, np.asarray(polynomial.polyval(delta, self.denominator), dtype=complex)
 
     def response(self, frequencies: Floats) -> Complexes:

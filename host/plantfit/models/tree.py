@@ -2,16 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any
 
-On = TypeVar("On")
-Leaf = TypeVar("Leaf")
-Result = TypeVar("Result")
-Path: TypeAlias = tuple[tuple["Split[Any, Any]", bool], ...]
+type Path = tuple[tuple["Split[Any, Any]", bool], ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Split(Generic[On, Leaf]):
+class Split[On, Leaf]:
     """A ramp on the scheduling signal z that `on` describes.
 
     `above` has the weight clip((z - threshold) / width + 1/2, 0, 1) and `below` has the rest.
@@ -21,8 +18,8 @@ class Split(Generic[On, Leaf]):
     on: On
     threshold: float
     width: float
-    below: "Split[On, Leaf] | Leaf"
-    above: "Split[On, Leaf] | Leaf"
+    below: Split[On, Leaf] | Leaf
+    above: Split[On, Leaf] | Leaf
 
     def share_above(self, z: float) -> float:
         if self.width == 0:
@@ -30,7 +27,7 @@ class Split(Generic[On, Leaf]):
         return min(1.0, max(0.0, (z - self.threshold) / self.width + 0.5))
 
 
-def fold(tree: Any, leaf: Callable[[Any], Result], split: Callable[..., Result]) -> Result:
+def fold[Result](tree: Any, leaf: Callable[[Any], Result], split: Callable[..., Result]) -> Result:
     """`leaf(node)` for each leaf, joined upwards by `split(node, below's result, above's)`."""
     if not isinstance(tree, Split):
         return leaf(tree)
@@ -65,7 +62,7 @@ def mapped(tree: Any, leaf: Callable[[Any], Any], on: Callable[[Any], Any] = lam
     return fold(tree, leaf, lambda s, *sides: Split(on(s.on), s.threshold, s.width, *sides))
 
 
-def blend(
+def blend[Result](
     tree: Any,
     signal: Callable[[Any], float],
     leaf: Callable[[Any], Result],
@@ -83,7 +80,7 @@ def blend(
     return mix(tree, share, *(blend(side, signal, leaf, mix) for side in (tree.below, tree.above)))
 
 
-def weighted(
+def weighted[On, Leaf](
     tree: Split[On, Leaf] | Leaf, signal: Callable[[On], float]
 ) -> list[tuple[float, Leaf]]:
     """The leaves that count where the scheduling signals are `signal(on)`, with their weights."""

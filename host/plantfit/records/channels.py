@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from plantfit.errors import DataError
 
 # A field typed `X | Several` holds an X for one channel, and one X a channel for several.
-Several: TypeAlias = Any
+type Several = Any
 
 
 @dataclass(frozen=True)

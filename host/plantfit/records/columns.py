@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from plantfit.records.channels import Channel
 from plantfit.records.sheet import Sheet
 from plantfit.units import words
 
-Column: TypeAlias = str | int
-Columns: TypeAlias = Column | Sequence[Column]
+type Column = str | int
+type Columns = Column | Sequence[Column]
 NO_OUTPUT = "(no output)"
 
 _WORDS = {

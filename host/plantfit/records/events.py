@@ -1,7 +1,6 @@
 """Putting signals that each have their own times on one even grid."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from plantfit.records.sheet import check_size
 from plantfit.records.timing import Gridded, Hints, held_means, period_of, regular_steps, time_unit
 from plantfit.units import time_text
 
-Signal: TypeAlias = tuple[str, Floats, Floats]  # Its name, times and values
+type Signal = tuple[str, Floats, Floats]  # Its name, times and values
 
 _ON_TIME = 1e-3  # Of a period
 

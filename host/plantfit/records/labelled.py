@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from contextlib import suppress
 from datetime import date
-from typing import TextIO, TypeAlias
+from typing import TextIO
 
 import numpy as np
 
@@ -30,7 +30,7 @@ _EVENT = re.compile(
 )
 _NAMED_EVENT = re.compile(_EVENT.pattern.replace(r"]+)?(", "]+)(", 1), re.I | re.M)
 
-_Key: TypeAlias = tuple[str, str, int]  # The section, the label, and how often the two came before
+type _Key = tuple[str, str, int]  # The section, the label, and how often the two came before
 _RECEIVED: _Key = "", "received", -1
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from plantfit.arrays import Floats
 
-Style: TypeAlias = Literal["line", "dashed", "steps", "dots", "crosses", "rings"]
-Range: TypeAlias = tuple[float, float]
+type Style = Literal["line", "dashed", "steps", "dots", "crosses", "rings"]
+type Range = tuple[float, float]
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#e69f00")

@@ -42,7 +42,7 @@ class Verdict:
     findings: tuple[Finding, ...] = ()
     passed: bool = False
     name: str = ""
-    loops: tuple["Verdict", ...] = ()
+    loops: tuple[Verdict, ...] = ()
 
     def __str__(self) -> str:
         lines = self._figures()

@@ -51,7 +51,7 @@ def region_chart(model: Model, record: Record | None) -> Chart | None:
     scale, shift = np.array([(axis.scale, axis.shift) for axis in axes]).T
 
     def shown(box: Floats) -> Floats:
-        return np.sort(box * scale[:, None] + shift[:, None])
+        return np.asarray(np.sort(box * scale[:, None] + shift[:, None]))
 
     if traced:
         # A stride short enough to keep the curve's shape, on as much of it as that allows.

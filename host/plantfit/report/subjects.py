@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -26,9 +26,9 @@ from plantfit.records.reading import read_logs
 from plantfit.records.record import Record
 from plantfit.storage import PathLike
 
-AnyController: TypeAlias = Controller | MultivariableController
-Thing: TypeAlias = Record | Model | AnyController | PathLike
-Reader: TypeAlias = Callable[..., list[Record]]
+AnyController = Controller | MultivariableController  # A union, for `isinstance`
+type Thing = Record | Model | AnyController | PathLike
+type Reader = Callable[..., list[Record]]
 
 # How a model or a controller begins, and a table of boxes.
 _STORED = re.compile(rb'\{\s*"format": "plantfit |period \d')
@@ -65,7 +65,7 @@ class Log:
         """In percent, with or without the warm-up, within which a lone step may be over."""
         score, wholes = (
             self.scores[name],
-            map(score_of, self.record.Y.T, by_channel(self.free_runs[name]).T),
+            map(score_of, self.record.Y.T, by_channel(self.free_runs[name]).T, strict=True),
         )
         whole = float(np.mean([each.fit_percent for each in wholes]))
         return max(score.fit_percent, whole) if isinstance(score, Validation) else whole

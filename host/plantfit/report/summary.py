@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from plantfit.device.board import EXPLANATIONS
 from plantfit.identify.diagnosis import POOR_FIT
 from plantfit.records.record import Finding, Record
 
-Level: TypeAlias = Literal["good", "check", "bad"]
+type Level = Literal["good", "check", "bad"]
 LEVEL_WORDS: dict[Level, str] = {"good": "Good", "check": "Check", "bad": "Problem"}
 DESCRIBES = {"good": "describes", "check": "only roughly describes", "bad": "does not describe"}
 _GOOD_FIT = 80.0

@@ -2,17 +2,17 @@
 
 import math
 from bisect import bisect_right
-from typing import Annotated, Any, ClassVar, Literal, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
-Positive: TypeAlias = Annotated[float, msgspec.Meta(gt=0, le=1e12)]
-Number: TypeAlias = Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)]
-Pin: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=255)] | str
-Time: TypeAlias = Positive | str
-Pair: TypeAlias = tuple[Number, Number]
-Identifier: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$")]
-Missed: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=100)]
+type Positive = Annotated[float, msgspec.Meta(gt=0, le=1e12)]
+type Number = Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)]
+type Pin = Annotated[int, msgspec.Meta(ge=0, le=255)] | str
+type Time = Positive | str
+type Pair = tuple[Number, Number]
+type Identifier = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$")]
+type Missed = Annotated[int, msgspec.Meta(ge=0, le=100)]
 
 LEAST_MODULE_PERIOD = 0.02  # The board's main loop comes round every 10 ms.
 ADC_VOLTS = 3.3
@@ -241,7 +241,7 @@ class Drive(Section, frozen=True, kw_only=True, tag_field="kind"):
         return {**own, "safe": self.level(self.safe_value)}
 
 
-Frequency: TypeAlias = Annotated[int, msgspec.Meta(ge=10, le=1_000_000)]
+type Frequency = Annotated[int, msgspec.Meta(ge=10, le=1_000_000)]
 
 
 class Pwm(Drive, frozen=True, kw_only=True, tag="pwm"):
@@ -301,8 +301,8 @@ class ModuleDrive(Drive, frozen=True, kw_only=True, tag="module"):
         return super().driver() | {"range": self.range}
 
 
-AnySensor: TypeAlias = Adc | Thermistor | Encoder | ModuleSensor
-AnyDrive: TypeAlias = Pwm | Dac | Relay | Bridge | BridgeWithDirection | Servo | ModuleDrive
+type AnySensor = Adc | Thermistor | Encoder | ModuleSensor
+type AnyDrive = Pwm | Dac | Relay | Bridge | BridgeWithDirection | Servo | ModuleDrive
 # Those that the board's main loop must attend to, and those that the tick reaches through Python
 SERVICED = Relay, ModuleSensor, ModuleDrive
 THROUGH_PYTHON = *SERVICED, Dac, Servo

@@ -127,7 +127,7 @@ class Rig(Section, frozen=True, kw_only=True):
         inputs = [c for k, c in enumerate(every) if c.disturbance or k < len(self.drives)]
         return inputs, [channel for channel in every if channel not in inputs]
 
-    def loop(self, sensor: int, drive: int | None = None) -> "Rig":
+    def loop(self, sensor: int, drive: int | None = None) -> Rig:
         """The plain rig of one sensor and one drive: by default, the drive that moves it most."""
         if self.channels is None:
             return self
@@ -152,7 +152,7 @@ class Rig(Section, frozen=True, kw_only=True):
         )
 
     @property
-    def loops(self) -> list["Rig"]:
+    def loops(self) -> list[Rig]:
         """One for each sensor."""
         return [self.loop(index) for index in range(len(self.sensors))]
 
@@ -237,7 +237,7 @@ class Rig(Section, frozen=True, kw_only=True):
             "zero_at_start": all(free),
         }
 
-    def rewiring(self, before: "Rig") -> list[str]:
+    def rewiring(self, before: Rig) -> list[str]:
         """How this rig would treat a board's pins otherwise than `before` does."""
         changes = []
         for side in ("sensor", "drive"):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeAlias
 
 from plantfit.blocks.program import Program
 from plantfit.control.controller import Controller
@@ -17,7 +16,7 @@ from plantfit.tables.model_tables import compile_model, labels
 from plantfit.tables.table import Table, load_table
 from plantfit_wire import layout
 
-Compilable: TypeAlias = Table | Controller | MultivariableController | Model | Program | PathLike
+type Compilable = Table | Controller | MultivariableController | Model | Program | PathLike
 
 
 def compile_table(source: Compilable, chip: str | None = None) -> Table:

@@ -55,7 +55,7 @@ class LoopCheck:
     def error(self, table: Table) -> float:
         exact, fixed, later = self._exact, self.run(table.start()), self._later
         step = abs(self._controller.predicted.target - self._controller.predicted.start)
-        errors = [abs(fixed.y - exact.y)[~later].max() / (_STEP_TOLERANCE * step)]
+        errors: list[float] = [abs(fixed.y - exact.y)[~later].max() / (_STEP_TOLERANCE * step)]
         dip, own = (abs(run.y - exact.extras["prediction"])[later].max() for run in (exact, fixed))
         effort = _usual(exact.u[later] - exact.u[self._loaded_from - 1])
         # Runs that stay close are alike, and so are ones that part but dip as far.

@@ -29,7 +29,7 @@ class Slot(NamedTuple):
     span: int
 
     @classmethod
-    def of(cls, signal: Signal, place: int) -> "Slot":
+    def of(cls, signal: Signal, place: int) -> Slot:
         """Scales are powers of two, so that copies and differences are exact."""
         width = (signal.high - signal.low) or abs(signal.low) or 1.0
         if not 1e-30 < width < 1e30:

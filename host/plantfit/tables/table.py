@@ -6,7 +6,7 @@ from binascii import crc32
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from plantfit.arrays import Floats
     from plantfit.models.model import Model
 
-Words: TypeAlias = tuple[int, ...]
+type Words = tuple[int, ...]
 
 _BATCH = 16384  # Ticks whose words fit the processor's cache
 
@@ -43,7 +43,7 @@ class Table:
     """
 
     content: bytes = field(repr=False)
-    model: "Model | None" = field(default=None, repr=False, compare=False)
+    model: Model | None = field(default=None, repr=False, compare=False)
     description: Mapping[str, Any] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -59,7 +59,7 @@ class Table:
         code: tuple[Sequence[int], Sequence[int], Sequence[int]],
         description: Mapping[str, Any],
         machine_code: Mapping[str, Any] | None = None,
-    ) -> "Table":
+    ) -> Table:
         """From the header and signals, and the code before the body, of it and after it.
 
         `machine_code` describes any that is among the words.
@@ -127,10 +127,10 @@ class Table:
     def save(self, path: PathLike) -> None:
         write_whole(path, self.content)
 
-    def start(self) -> "KernelRun":
+    def start(self) -> KernelRun:
         return KernelRun(self)
 
-    def simulate(self, u: "ArrayLike", y0: "ArrayLike | None" = None) -> "Floats":
+    def simulate(self, u: ArrayLike, y0: ArrayLike | None = None) -> Floats:
         """A model table's free run through the board's kernel, as `Model.simulate` gives it."""
         from plantfit.tables.model_run import simulate
 
@@ -174,14 +174,14 @@ class KernelRun:
         """Run one tick. Returns the code of the fault that ended it, or 0."""
         return self._step()
 
-    def machine(self, ports: Sequence[str]) -> tuple[int, Any, "Floats"]:
+    def machine(self, ports: Sequence[str]) -> tuple[int, Any, Floats]:
         """For compiled callers: the kernel's address, the words, and these ports' slots."""
         from plantfit.tables.native import host
 
         slots = np.array([self._ports[name] for name in ports], dtype=float)
         return host.kernel_address(), np.frombuffer(self.words, np.int32), slots
 
-    def play(self, given: Mapping[str, "Floats"], wanted: Sequence[str]) -> tuple["Floats", int]:
+    def play(self, given: Mapping[str, Floats], wanted: Sequence[str]) -> tuple[Floats, int]:
         """A tick for each of the values `given` to some ports, all in machine code.
 
         Returns a row of the `wanted` ports for each tick completed, and the fault or 0.

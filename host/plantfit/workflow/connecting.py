@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import serial
 
@@ -15,8 +15,8 @@ from plantfit_wire import messages
 if TYPE_CHECKING:
     from plantfit.emulator.plant import Plant
 
-Where: TypeAlias = "Board | serial.SerialBase | Plant | str | None"
-RigLike: TypeAlias = Rig | PathLike | None
+type Where = "Board | serial.SerialBase | Plant | str | None"
+type RigLike = Rig | PathLike | None
 _EMULATOR = "emulator:"
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from msgspec import structs
 
@@ -19,7 +19,7 @@ from plantfit.workflow.channels.recording import record_open, record_under
 from plantfit.workflow.connecting import RigLike, Where, opened
 from plantfit.workflow.session import MOST_KEPT, Session, Watch
 
-Time: TypeAlias = str | float | None
+type Time = str | float | None
 _SAMPLES = 2000
 _HOLD = 10
 

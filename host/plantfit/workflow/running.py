@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from plantfit.blocks.excitations import Excitation
 from plantfit.control.controller import Controller
@@ -24,7 +24,7 @@ from plantfit.workflow.recording import Time, record
 from plantfit.workflow.session import Session, Watch, start
 from plantfit.workflow.transfers import download
 
-Setpoints: TypeAlias = float | Sequence[float] | Mapping[str, float | Sequence[float]] | None
+type Setpoints = float | Sequence[float] | Mapping[str, float | Sequence[float]] | None
 SETTLING_TIMES_A_STEP = 3
 
 

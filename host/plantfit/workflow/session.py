@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from plantfit.tables.table import Table
 from plantfit_wire import layout, messages
 
 MOST_KEPT = 10_000_000  # Samples held in memory; a longer run's file still has them all.
-Watch: TypeAlias = Callable[["Session"], object]
+type Watch = Callable[["Session"], object]
 
 
 class FaultError(BoardError):
@@ -174,7 +174,7 @@ class Session:
                 raise Interrupted(self.record()) from None
         return self.record()
 
-    def receiving(self, out: PathLike | None, watch: Watch | None) -> Generator[None, None, None]:
+    def receiving(self, out: PathLike | None, watch: Watch | None) -> Generator[None]:
         """Start, and pause after each frame from the board. Closing this stops the loop."""
         require_writable(out)
         self._started = linked = start(self._board, self._table, self._plan)

@@ -66,7 +66,7 @@ def test_eight_by_eight():
     into, out_of, speeds = *random.normal(size=(2, 8, 8)), np.geomspace(2, 30, 8)
 
     def plant(u):
-        return np.column_stack([*map(lags, (u @ into).T, speeds)]) @ out_of
+        return np.column_stack([*map(lags, (u @ into).T, speeds, strict=True)]) @ out_of
 
     u, fresh = levels(random, 2000, 8, 4), levels(random, 500, 8, 4)
     model = plantfit.fit(Record(u, noisy(random, plant(u)), 1), "linear")

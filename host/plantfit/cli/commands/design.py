@@ -97,7 +97,7 @@ def _is_compiled_from(table_file: Path, controller_file: Path) -> bool:
 
     try:
         table, old = plantfit.load_table(table_file), plantfit.load_controller(controller_file)
-    except (PlantfitError, OSError):
+    except PlantfitError, OSError:
         return False
     settling = table.description.get("design", {}).get("settling")
     if "drives" in table.description:

@@ -217,7 +217,8 @@ class _Designer:
             if calm and not one.failure and (costs[-1] > np.min(costs, axis=0) + _MUCH / 2).all():
                 break
         chosen = np.argmin(np.transpose(costs) + bonus * np.arange(len(costs)), axis=1)
-        return replace(choice, **{key: np.array(values)[chosen, np.arange(len(chosen))]})
+        rows: Any = np.array(values)[chosen, np.arange(len(chosen))]
+        return replace(choice, **{key: rows})
 
     def _tried(self, choice: _Choice) -> _Candidate:
         plant, feedback, ahead = self._plant, choice.feedback, choice.lookahead

@@ -132,7 +132,7 @@ class Search:
             from_inputs[..., j] += turns[:, 0] ** -np.arange(1.0, len(line) + 1) @ gain[:, line].T
         own = np.linalg.inv(np.eye(len(gain)) - from_inputs[..., list(plant.drives)])
         forward = from_inputs[..., plant.disturbances] + gain[:, at.disturbances]
-        return own @ from_readings, own @ forward
+        return np.asarray(own @ from_readings, complex), np.asarray(own @ forward, complex)
 
     def _loops(self, point: Floats) -> tuple[list[Any], Complexes, Complexes]:
         """The sensitivities, and the closed loop's drives by readings and by disturbances."""
@@ -148,7 +148,7 @@ class Search:
     def _cost(self, point: Floats) -> float:
         try:
             sensitivities, effort, fed = self._loops(point)
-        except (np.linalg.LinAlgError, ValueError):
+        except np.linalg.LinAlgError, ValueError:
             return math.inf
         plant, driven, y = self._plant, self._driven[0], list(self._plant.outputs)
         loaded = _LOAD * (driven @ sensitivities[0][0])[:, y]
@@ -165,7 +165,7 @@ class Search:
         )
         # Between the mean of the logarithms, which would give an output up, and that of the sum
         error = (np.log(errors).mean() + np.log(np.linalg.norm(errors))) / 2
-        cost = error + _PENALTY * np.log(np.maximum(shares, 1)).sum()
+        cost = error + _PENALTY * np.log(np.maximum(np.array(shares), 1)).sum()
         return float(cost) if np.isfinite(cost) else math.inf
 
     def _deviations(self, response: Complexes | Floats) -> Floats:

@@ -61,7 +61,7 @@ def add_guards(built: Builder, bandwidth: float, drive_noise: Sequence[float]) -
 def _step_responses(plant: Plant, ticks: int) -> Floats:
     """Ticks by sensors by drives, without the delays. Growth that would never end is taken out."""
     step = np.eye(len(plant.A)) + plant.A
-    step /= max(1, abs(np.linalg.eigvals(step)).max())
+    step /= abs(np.linalg.eigvals(step)).max(initial=1)
     states = np.zeros((ticks, len(step), len(plant.drives)))
     for tick in range(1, ticks):
         states[tick] = step @ states[tick - 1] + plant.B[:, list(plant.drives)]

@@ -144,7 +144,7 @@ class Builder:
         most = [max(map(abs, each.bounds())) for each in self._u + self._y]
         sizes = abs(self._starting()) @ most
         step = np.eye(len(plant.A)) + plant.A
-        step, moved = step / max(1, abs(np.linalg.eigvals(step)).max()), plant.B
+        step, moved = step / abs(np.linalg.eigvals(step)).max(initial=1), plant.B
         for _ in range(round(np.log2(8 / self.law.references[:, 0].min()))):
             moved, step = moved + step @ moved, step @ step
             sizes[: len(step)] = np.maximum(sizes[: len(step)], 2 * abs(moved).sum(axis=1))
@@ -157,7 +157,7 @@ class Builder:
         whole = abs(row) * np.append(self._sizes, np.ones(len(more)))
         return dot(np.where(whole > _NEGLIGIBLE * min(1, whole.max()), row, 0), [*self.z, *more])
 
-    def build(self, guards: Callable[["Builder"], None] | None = None) -> Program:
+    def build(self, guards: Callable[[Builder], None] | None = None) -> Program:
         self._observe()
         self._lead()
         self._share_out()

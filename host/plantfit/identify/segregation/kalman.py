@@ -131,7 +131,7 @@ def _covariance(name: str, given: ArrayLike | None, default: Floats, partial: in
     size = len(default)
     try:
         matrix = np.array(given, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         matrix = np.array(np.nan)
     if matrix.ndim < 2:
         matrix = np.diag(np.full(partial or size, matrix) if matrix.ndim == 0 else matrix)

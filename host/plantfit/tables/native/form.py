@@ -6,7 +6,7 @@ Arithmetic is two's complement, `>>` keeps the sign, and a test is true unless i
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 BUS = "bus"  # The memory that holds the chip's registers, which must be read and written in order
 
@@ -16,21 +16,21 @@ class Word(NamedTuple):
 
     memory: str
     place: int
-    beyond: "Value" = 0
+    beyond: Value = 0
 
 
 class Operation(NamedTuple):
     """`symbol` is one of Python's, or "outside": left < 0 or left > right, for right >= 0."""
 
     symbol: str
-    left: "Value"
-    right: "Value"
+    left: Value
+    right: Value
 
 
 class Choice(NamedTuple):
-    test: "Value"
-    yes: "Value"
-    no: "Value"
+    test: Value
+    yes: Value
+    no: Value
 
 
 class Call(NamedTuple):
@@ -40,7 +40,7 @@ class Call(NamedTuple):
     memory: str
 
 
-Value: TypeAlias = int | str | Word | Operation | Choice | Call  # A string names a variable.
+type Value = int | str | Word | Operation | Choice | Call  # A string names a variable.
 
 
 @dataclass
@@ -52,8 +52,8 @@ class Assign:
 @dataclass
 class If:
     test: Value
-    yes: "list[Statement]" = field(default_factory=list)
-    no: "list[Statement]" = field(default_factory=list)
+    yes: list[Statement] = field(default_factory=list)
+    no: list[Statement] = field(default_factory=list)
 
 
 @dataclass
@@ -71,7 +71,7 @@ class Return:
     value: Value
 
 
-Statement: TypeAlias = Assign | If | Label | Goto | Return
+type Statement = Assign | If | Label | Goto | Return
 
 
 @dataclass

@@ -3,13 +3,13 @@
 import struct
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from plantfit.tables.native.form import Operation, Value, Word
 from plantfit_wire import layout
 
 # All the values that a word can hold, or failing that, what they have in common
-Possible: TypeAlias = frozenset[int] | Literal["positive", "any"]
+type Possible = frozenset[int] | Literal["positive", "any"]
 
 
 @dataclass(frozen=True)

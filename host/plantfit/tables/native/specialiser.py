@@ -36,7 +36,7 @@ class _Path:
     known: dict[str, int | Pointer]
     tested: dict[Value, bool] = field(default_factory=dict)
 
-    def branch(self, code: list[Statement], test: Value, outcome: bool) -> "_Path":
+    def branch(self, code: list[Statement], test: Value, outcome: bool) -> _Path:
         lasts = not any(isinstance(part, Word) for part in form.parts(test))
         return _Path(code, dict(self.known), self.tested | ({test: outcome} if lasts else {}))
 

@@ -20,7 +20,7 @@ def by_output(table: Table, setpoint: Any) -> dict[str, list[float]]:
         raise RigError(f"Give a setpoint for each of {', '.join(outputs)}: --setpoint {example}.")
     try:
         lists = np.broadcast_arrays(*(np.array(setpoint[n], float, ndmin=1) for n in outputs))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         lists = ()
     if not lists or lists[0].ndim != 1 or not lists[0].size:
         raise RigError("Give each output one setpoint, or as many as the others have.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -15,8 +15,7 @@ from plantfit.tables.linking import Plan
 from plantfit.tables.table import Table
 from plantfit.workflow.session import Interrupted, Session, Watch
 
-Result = TypeVar("Result")
-Until = Callable[[], object]
+type Until = Callable[[], object]
 _MOST_RECENT = 20_000
 _NO_DITHER = Excitation("sequence", 0, 0, 1, values=[0.0])
 
@@ -32,7 +31,7 @@ class Bench:
     ) -> None:
         self.rig, self._board, self._out, self._watch = board.rig(), board, out, watch
         self._session: Session
-        self._receiving: Generator[None, None, None] | None = None
+        self._receiving: Generator[None] | None = None
         self._began = self._seen = 0
         self._latest = np.empty((0, 6))
 
@@ -102,7 +101,7 @@ class Bench:
         """Tell the watcher about how much longer it will take."""
         self._session.total = self._session.count + round(ticks)
 
-    def meanwhile(self, work: Callable[[], Result]) -> Result:
+    def meanwhile[Result](self, work: Callable[[], Result]) -> Result:
         """Do the host's work while the present table holds the plant."""
         if self._receiving is None or getattr(self._board.link.port, "waits_for_host", False):
             return work()

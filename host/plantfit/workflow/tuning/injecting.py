@@ -29,7 +29,7 @@ class Multisine:
     @classmethod
     def suiting(
         cls, loop: Loop, bandwidth: float, frame: Frame, room: float, drive: float
-    ) -> "Multisine":
+    ) -> Multisine:
         """As strong as the output's `room` allows, and the drive's on either side of `drive`."""
         quick = min(_QUICK[0] / frame.period, _QUICK[1])
         ticks = max(0.85 * math.tau / bandwidth, quick / 2.2, 80)

@@ -47,7 +47,7 @@ class Attempt:
         proof: Proof | None,
         run: Record,
         asked: Mapping[str, Any],
-    ) -> "Attempt":
+    ) -> Attempt:
         told = {"design": controller.summary(), "asked": table.description["design"]}
         run = replace(run, info={**run.info, **told})
         verdict, misses = judge(run), {}
@@ -163,7 +163,7 @@ class Tuning:
     record: Record | None = None
 
     @classmethod
-    def of(cls, explored: Exploration, best: Attempt, files: dict[str, Path]) -> "Tuning":
+    def of(cls, explored: Exploration, best: Attempt, files: dict[str, Path]) -> Tuning:
         problem = "" if best.passed else f"{best.shortfall} {best.remedy}"
         tried = best.controller, best.run, best.verdict, best.passed
         return cls(

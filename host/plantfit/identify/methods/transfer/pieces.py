@@ -40,7 +40,7 @@ class Piece:
             return self.u[start : start + len(self.y)]
         return np.concatenate([np.full(-start, self.before), self.u])[: len(self.y)]
 
-    def part(self, start: int, stop: int | None = None) -> "Piece":
+    def part(self, start: int, stop: int | None = None) -> Piece:
         """Some of the outputs, with all the input that came before them."""
         kept = slice(start, stop)
         u = self.u[: len(self.u) - len(self.y) + (stop or len(self.y))]
@@ -70,19 +70,19 @@ class Data:
     def longest(self) -> int:
         return max(len(piece.y) for piece in self.pieces)
 
-    def having(self, pieces: Sequence[Piece]) -> "Data":
+    def having(self, pieces: Sequence[Piece]) -> Data:
         return replace(self, pieces=tuple(pieces))
 
-    def whole(self) -> "Data":
+    def whole(self) -> Data:
         """The same with nothing held out."""
         return self.having(
             [replace(p, fitted=p.known, held=np.zeros_like(p.held)) for p in self.pieces]
         )
 
-    def training(self) -> "Data":
+    def training(self) -> Data:
         return self.having([replace(p, fitted=p.training) for p in self.pieces])
 
-    def skipping(self, samples: int) -> "Data":
+    def skipping(self, samples: int) -> Data:
         """The same without the first outputs, which answer inputs from before the log."""
         kept = [p.part(samples) for p in self.pieces if p.fitted[samples:].sum() >= SHORTEST]
         return self.having(kept) if kept else self
