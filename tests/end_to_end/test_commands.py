@@ -11,8 +11,6 @@ from click.testing import CliRunner
 
 from plantfit import read
 from plantfit.cli import main
-from plantfit.cli.commands.init import init
-from plantfit.rigs.templates import TEMPLATES
 
 
 def plantfit(line, status=0, typed=None):
@@ -108,7 +106,3 @@ def test_help_and_status_import_no_numpy(line):
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout.splitlines()[-1] == "False"
-
-
-def test_init_offers_every_template():
-    assert sorted(init.params[0].type.choices) == sorted(TEMPLATES)

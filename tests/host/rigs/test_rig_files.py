@@ -3,8 +3,9 @@ import pytest
 
 import plantfit
 from plantfit.errors import RigError
+from plantfit.rigs.choices import PINS, TEMPLATES
 from plantfit.rigs.rig import parse_rig, stored_rig
-from plantfit.rigs.templates import PINS, TEMPLATES, template_text
+from plantfit.rigs.templates import template_text
 from support.rigs import board_with, varied
 
 

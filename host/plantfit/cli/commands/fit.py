@@ -24,7 +24,7 @@ _METHODS = click.Choice(["auto", "linear", "arx", "segregate-ls", "segregate-ekf
 @click.option("--closed-loop/--open-loop", default=None, help="Say whether a controller ran.")
 @click.option("--rest-input", type=float, help="The input before the log began.")
 @click.option("--max-regions", type=click.IntRange(1), help="At most so many regions.")
-@click.option("--tick-budget", type=TIME, help="The board's time for one step, such as 20us.")
+@click.option("--tick-budget", type=TIME, help="A Pico's time for one step, such as 3us.")
 @click.option("--na", type=int, help="arx: how many past outputs. [default: 2]")
 @click.option("--nb", type=int, help="arx: how many inputs. [default: 2]")
 @click.option("--offset/--no-offset", default=None, help="arx: fit a constant term. [default: yes]")
