@@ -2,7 +2,7 @@
 
 import sys
 from collections import deque
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,10 +50,7 @@ def simulate_loop(
     runner["drive"] = rest.input
     columns = np.column_stack(np.broadcast_arrays(wanted, load, dither, noise))
     if hasattr(runner, "machine") and ("numba" in sys.modules or len(columns) > _WORTH_NUMBA):
-        from plantfit.control import compiled_loop
-
-        machine = compiled_loop.Machine(*runner.machine(compiled_loop.PORTS))
-        rows, fault = compiled_loop.run(machine, model, rest.state, rest.input, columns, _RUN_AWAY)
+        rows, fault = _run_compiled(runner, model, rest.state, rest.input, columns)
     else:
         rows, fault = _run(runner, model, rest.state, rest.input, columns)
     if fault:
@@ -65,6 +62,17 @@ def simulate_loop(
     u, outputs, reference, prediction = rows.T
     extras = {"setpoint": wanted, "reference": reference, "prediction": prediction}
     return Record(u, outputs, model.period, model.input, model.output, extras)
+
+
+def _run_compiled(
+    kernel: Any, model: Model, x: Floats, drive: float, columns: Floats
+) -> tuple[Floats, int]:
+    from plantfit.control.compiled_loop import ClosedLoop
+
+    ports = "drive", "measured", "setpoint", "dither", "reference", "prediction"
+    loop = ClosedLoop(kernel, model, x, np.array([drive]), ports)
+    rows = loop.advance(columns[:, [0, 2]], columns[:, [1]], columns[:, [3]])
+    return rows[:, [0, 1, 4, 5]], loop.fault
 
 
 def _run(

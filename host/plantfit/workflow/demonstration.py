@@ -8,6 +8,7 @@ from typing import Any
 
 from plantfit.control.controller import Controller
 from plantfit.control.metrics import tracking_rmse
+from plantfit.control.multivariable.controller import MultivariableController
 from plantfit.control.pid import pid_program
 from plantfit.control.specification import Range, span
 from plantfit.device.board import Board
@@ -18,7 +19,7 @@ from plantfit.records.record import Record
 from plantfit.report.drawing import save_figure
 from plantfit.report.figures import demo_figure
 from plantfit.storage import PathLike, unused
-from plantfit.workflow.channels.tuning import tune_channels
+from plantfit.workflow.channels.tuning import ChannelTuning, following, tune_channels
 from plantfit.workflow.connecting import connect
 from plantfit.workflow.pipeline import SHOWN_STEP, Files, Progress, identify_and_design, trial_steps
 from plantfit.workflow.running import run
@@ -35,19 +36,20 @@ class Demo:
     """A tracking error is the RMS of the measurement less the reference."""
 
     record: Record
-    controller: Controller
+    controller: Controller | MultivariableController
     run: Record
     tracking_rmse: float
     pid_tracking_rmse: float | None
     samples_lost: int
     files: dict[str, Path]
+    tuning: ChannelTuning | None = None
 
 
 def demo(
     plant: str = "arm",
     out: PathLike | None = None,
     progress: Callable[[str], None] = lambda _: None,
-) -> Demo | Any:
+) -> Demo:
     """Record, fit, design, upload and run on an emulated plant, with a PID for comparison.
 
     Args:
@@ -58,8 +60,8 @@ def demo(
     Returns:
         A `Demo`, with the `record`, `controller`, `run` and `files`. Its `tracking_rmse` and
         `pid_tracking_rmse` are of the reading less the reference, in the sensor's unit; the latter
-        is None if no PID holds the plant. A plant of several channels is tuned, and gives what
-        `tune` does.
+        is None if no PID holds the plant. A plant of several channels is tuned, and meets no PID:
+        the error is its first output's, and `tuning` is what `tune` gave.
 
     >>> shown = plantfit.demo("rc")
     >>> shown.tracking_rmse < shown.pid_tracking_rmse
@@ -67,9 +69,9 @@ def demo(
     """
     port = emulate(plant)
     with connect(port) as board:
-        if not board.rig().siso:
-            return tune_channels(board, out or unused("plantfit-demo"), False, progress, None, {})
         files = Files(Path(out or unused("plantfit-demo")))
+        if not board.rig().siso:
+            return _of_channels(tune_channels(board, files.folder, False, progress, None, {}))
         is_arm = plant.lower().startswith("arm")
         if is_arm or not (outputs := board.rig().experiment.range):
             recorded, controller = identify_and_design(
@@ -99,6 +101,14 @@ def demo(
     save_figure(figure, files.path("plot", "demo.png"))
     errors = [tracking_rmse(each.y, each.extras["reference"]) for each in scored]
     return Demo(recorded, controller, ours, errors[0], errors[1] if pid else None, lost, files.made)
+
+
+def _of_channels(tuning: ChannelTuning) -> Demo:
+    error = tracking_rmse(*following(tuning.run, next(iter(tuning.controller.predicted))))
+    lost = sum(each.info["samples_lost"] for each in (tuning.record, tuning.run))
+    return Demo(
+        tuning.record, tuning.controller, tuning.run, error, None, lost, tuning.files, tuning
+    )
 
 
 def _tuned(

@@ -19,9 +19,9 @@ def demo(plant: str, out: Path | None) -> Outcome:
     import plantfit
 
     result = plantfit.demo(plant, out, say)
-    if isinstance(result.controller, plantfit.MultivariableController):
-        data = {"plant": plant, **result.summary()}
-        return Outcome(data, f"\n{result}", failed=not data["verified"])
+    if result.tuning:
+        data = {"plant": plant, **result.tuning.summary()}
+        return Outcome(data, f"\n{result.tuning}", failed=not data["verified"])
     model, unit = result.controller.model, result.run.output.unit
     data = {
         "plant": plant,

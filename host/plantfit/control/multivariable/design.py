@@ -9,6 +9,7 @@ import numpy as np
 
 from plantfit.arrays import Floats
 from plantfit.blocks.program import Program
+from plantfit.control.compiled_loop import Kernel
 from plantfit.control.metrics import settling_ticks
 from plantfit.control.multivariable.controller import MultivariableController
 from plantfit.control.multivariable.feedback import Feedback, Search, kept_states
@@ -16,7 +17,6 @@ from plantfit.control.multivariable.gains import Motion, Regulator, regulator
 from plantfit.control.multivariable.law import Builder, Law
 from plantfit.control.multivariable.lookahead import Lookahead, bounds
 from plantfit.control.multivariable.plant import averaged, linearised
-from plantfit.control.multivariable.simulation import Kernel
 from plantfit.control.multivariable.specification import Specification, specified
 from plantfit.control.multivariable.verification import Outcome, Verifier
 from plantfit.errors import DesignError, TableError

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from plantfit.arrays import Floats
+from plantfit.control.compiled_loop import Kernel
 from plantfit.control.metrics import BAND, settling_ticks
 from plantfit.control.multivariable.plant import held, middle
 from plantfit.control.multivariable.ranges import accepted, room
-from plantfit.control.multivariable.simulation import Kernel, Simulation
+from plantfit.control.multivariable.simulation import Simulation
 from plantfit.control.multivariable.specification import Specification, Step
 from plantfit.models.model import Model
 from plantfit_wire import faults

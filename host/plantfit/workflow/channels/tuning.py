@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from plantfit.arrays import Floats
 from plantfit.blocks.excitations import Excitation
 from plantfit.control.multivariable.controller import MultivariableController
 from plantfit.control.multivariable.plant import held
@@ -48,6 +49,7 @@ class ChannelTuning:
     """`verified` says that each output's trial steps went as designed, or near it."""
 
     checkup: ChannelCheckup
+    record: Record
     controller: MultivariableController
     run: Record
     verdict: Verdict
@@ -117,7 +119,7 @@ def tune_channels(
     if verified:
         upload(board, files.made["table"])
     write_report([first, controller, trial], files.path("report", "report.html"))
-    return ChannelTuning(checkup, controller, trial, verdict, verified, files.made)
+    return ChannelTuning(checkup, first, controller, trial, verdict, verified, files.made)
 
 
 def _trial(board: Board, controller: MultivariableController, watch: Watch | None) -> Record:
@@ -144,13 +146,18 @@ def _passes(controller: MultivariableController, trial: Record, verdict: Verdict
     return not rings and _distance(controller, trial) < _NEAR
 
 
+def following(trial: Record, name: str) -> tuple[Floats, Floats]:
+    """An output's readings, and its reference."""
+    names = [channel.name for channel in trial.outputs]
+    return trial.Y[:, names.index(name)], trial.extras["reference" + f" {name}" * (len(names) > 1)]
+
+
 def _distance(controller: MultivariableController, trial: Record) -> float:
     """The share of its step within which each output keeps to its reference, most of the time."""
-    steps, names = controller.predicted, [channel.name for channel in trial.outputs]
+    steps = controller.predicted
     stepping, shares = slice(len(trial) // (len(steps) + 1), None), []
     for name, step in steps.items():
-        reference = trial.extras["reference" + f" {name}" * (len(names) > 1)]
-        error = abs(trial.Y[:, names.index(name)] - reference)[stepping]
+        error = abs(np.subtract(*following(trial, name)))[stepping]
         shares.append(np.nanquantile(error, 0.7) / abs(step.target - step.start))
     return float(max(shares))
 
