@@ -36,7 +36,8 @@ _Known = dict[Signal, tuple[float, float]]
 
 
 def model_seconds(model: Model) -> float:
-    return CALL + seconds(lowered(model_program(model).steps))
+    """One step of the model, as machine code."""
+    return seconds(lowered(model_program(model).steps), MACHINE)
 
 
 def seconds(operations: list[Operation], costs: Costs = VIPER, precise: bool = False) -> float:

@@ -45,7 +45,7 @@ def best_model(problem: Problem) -> tuple[Model, Sequence[Record]]:
         if problem.max_regions > 1 and testable and not selection.final:
             problem.progress("Looking for nonlinearity")
             for candidates in _nonlinear(found, mass):
-                selection.add(list(candidates))
+                selection.add([each for each in candidates if problem.has_room_for(each.fit)])
         closed = bool(found.problem.closed_loop) or selection.best.fit.structure.gain is not None
         findings = [_FEEDBACK] if closed and problem.closed_loop is None else []
         findings += [_clipping(found.clipped)] if found.clipped else []

@@ -47,7 +47,7 @@ def poles(model: StateSpace) -> Complexes:
 
 def zeros(model: StateSpace) -> Complexes:
     roots = 1 + (transfer_of(model).zeros if model.siso else _transmission_zeros(model))
-    return _slowest_first(np.real_if_close(roots[np.abs(roots) > 1e-9]))
+    return _slowest_first(roots[np.abs(roots) > 1e-9])
 
 
 def _transmission_zeros(model: StateSpace) -> Complexes:
@@ -193,4 +193,5 @@ def _in_powers_of_z(model: StateSpace) -> tuple[Floats, Floats]:
 
 
 def _slowest_first(roots: Any) -> Complexes:
-    return np.asarray(roots[np.lexsort((-roots.imag, -np.abs(roots)))])
+    """A real array, if every root is real."""
+    return np.real_if_close(roots[np.lexsort((-roots.imag, -np.abs(roots)))])

@@ -140,6 +140,7 @@ def test_arx_coefficients_come_from_the_matrices():
     random = np.random.default_rng(0)
     u = random.normal(size=4000)
     b, a = np.r_[0, random.normal(size=20)], np.poly(0.8 * np.exp(1j * np.linspace(-3, 3, 20)))
+    a = a.real
     model = plantfit.fit(Record(u, signal.lfilter(b, a, u) + 3, 1), "arx", na=20, nb=20)
     assert (model.a, model.b) == (pytest.approx(a, abs=1e-7), pytest.approx(b, abs=1e-7))
     assert model.offset == pytest.approx(3 * a.sum())

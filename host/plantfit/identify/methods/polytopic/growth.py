@@ -152,7 +152,7 @@ class Growth:
 
     def _allowed(self, fit: Fit) -> bool:
         tame = self.near is None or is_tame(fit, self.near, self.near)
-        return tame and not _hides_a_load(fit)
+        return tame and not _hides_a_load(fit) and self.problem.has_room_for(fit)
 
 
 def _best(found: Iterable[proposals.Proposal], count: int, least: float = _WORTHWHILE) -> list[Fit]:
