@@ -32,6 +32,10 @@ SANITISED = ["gcc", *STRICT, "-fsanitize=address,undefined,float-cast-overflow"]
 SANITISED += ["-fno-sanitize-recover=all"]
 CROSS = {"arm-none-eabi-gcc": "-mcpu=cortex-m0plus", "avr-gcc": "-mmcu=atmega328p"}
 ARDUINO = Path("/usr/share/arduino/hardware/arduino/avr")
+ARDUINO_CORE = ["main.cpp", "hooks.c", "wiring.c", "wiring_digital.c", "Print.cpp"]
+ARDUINO_CORE += ["HardwareSerial.cpp", "HardwareSerial0.cpp"]
+UNO = ["-mmcu=atmega328p", "-DF_CPU=16000000L", "-Os", "-ffunction-sections"]
+UNO += [f"-I{ARDUINO / folder}" for folder in ("cores/arduino", "variants/standard")]
 
 
 def needs(program):
@@ -44,6 +48,20 @@ def tool(*command, given=""):
     done = subprocess.run(command, input=given, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def on_simavr(chip, program):
+    """What it prints on its UART before it sleeps with interrupts off."""
+    needs("simavr")
+    command = ["simavr", "-m", chip, "-f", "16000000", program]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    return done.stdout + done.stderr
+
+
+def as_cpp(sketch):
+    """As the Arduino IDE compiles it."""
+    Path("sketch.cpp").write_text(f'#include <Arduino.h>\n#include "{sketch}"\n')
+    return "sketch.cpp"
 
 
 def built(source, main, **options):
@@ -171,20 +189,40 @@ def test_words_are_the_kernels_where_int_has_16_bits():
             put('\\n'); SMCR = 1; __asm__("cli\\nsleep");
         }""")
     tool("avr-gcc", "-mmcu=atmega2560", "-Os", "it.c", "main.c", "-o", "main.elf")
-    needs("simavr")
-    command = ["simavr", "-m", "atmega2560", "-f", "16000000", "main.elf"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert f"{total:08x}" in done.stdout + done.stderr
+    assert f"{total:08x}" in on_simavr("atmega2560", "main.elf")
+
+
+def test_the_sketch_holds_its_setpoint_on_an_uno_and_goes_safe_when_the_sensor_falls_out():
+    ranges = {"input_range": (0, 255), "output_range": (0, 5)}
+    controller = plantfit.design(plantfit.from_continuous([5 / 255], [0.1, 1], 0.01, **ranges))
+    _, source, sketch = plantfit.export_c(controller, name="it", arduino=True)
+    text = sketch.read_text().replace("CHECKED = false", "CHECKED = true")
+    sketch.write_text(re.sub(r"float setpoint = .*", "float setpoint = 2;", text))
+    # simavr has nothing behind its pins, so the circuit takes the place of two of the core's calls.
+    Path("circuit.c").write_text("""
+        #include <Arduino.h>
+        static float volts; static int level; static uint32_t last;
+        void analogWrite(uint8_t pin, int value) { level = value; }
+        int analogRead(uint8_t pin) {
+            const uint32_t now = micros();
+            volts += (level * 5.0f / 255 - volts) * (1 - exp((now - last) / -1e5f));
+            last = now;
+            if (now > 1900000 && !level) { SMCR = 1; __asm__("cli\\nsleep"); }
+            return now > 1000000 ? 0 : lround(volts * 1023 / 5);
+        }""")
+    files = [*(ARDUINO / "cores/arduino" / name for name in ARDUINO_CORE), source, "circuit.c"]
+    tool("avr-gcc", *UNO, "-Wl,--gc-sections", *files, as_cpp(sketch), "-o", "it.elf")
+    lines = re.findall(r"reading:(\S+) drive:(\S+) fault:(\d+)", on_simavr("atmega328p", "it.elf"))
+    rows = np.array(lines, dtype=float)
+    assert rows[5:8] == pytest.approx(np.tile([2, 102, 0], (3, 1)), rel=0.03)
+    assert len(rows) >= 16 and rows[-1, 1] == 0 and rows[-1, 2] not in (0, faults.OVERRUN)
 
 
 @pytest.mark.parametrize("source", [rc_controller, lambda: rc_controller().model])
-def test_the_sketch_compiles_against_the_arduino_core_and_edits_to_it_are_kept(source):
-    needs("avr-g++")
+def test_the_sketch_compiles_without_warnings_and_edits_to_it_are_kept(source):
     *_, sketch = plantfit.export_c(source(), "out", name="it", arduino=True)
     assert sketch == Path("out/it/it.ino")
-    options = ["-mmcu=atmega328p", "-DF_CPU=16000000L", "-Os", "-Wall", "-Wextra", "-Werror"]
-    options += [f"-I{ARDUINO / folder}" for folder in ("cores/arduino", "variants/standard")]
-    tool("avr-g++", *options, "-include", "Arduino.h", "-x", "c++", "-c", str(sketch))
+    tool("avr-g++", *UNO, "-Wall", "-Wextra", "-Werror", "-c", as_cpp(sketch))
     sketch.write_text("mine")
     assert len(plantfit.export_c(source(), "out", name="it", arduino=True)) == 2
     assert sketch.read_text() == "mine"
