@@ -5,14 +5,13 @@ from array import array
 
 from micropython import const
 
-from plantfit_board import counts, kernel, native
+from plantfit_board import native
 from plantfit_wire import conversion, faults, layout
 
 if False:
     from typing import Any, Callable
 
 _FAULT_BYTE = const(44)  # Of the STAMP word, where counts.step latches a fault
-_GIVEN = const(20)  # Where machine code finds the setpoint and the reading, and leaves the drive
 _RESETTING = const(255)
 
 
@@ -76,22 +75,9 @@ class Controller:
         single = 1 + 2.0**-30 == 1
         words = conversion.for_floats(self._ports, self._limits)
         if self.machine_code and single and words:
-            self.step = self._in_machine_code(words, self.step)  # type: ignore[method-assign]
-
-    def _in_machine_code(self, words: "list[int]", in_python: "Any") -> "Any":
-        """Python's arithmetic on floats takes ten times as long as the table."""
-        floats = array("f", bytearray(struct.pack("<" + "i" * len(words), *words)))
-        run = self._bind(floats, self._table)
-
-        def step(setpoint: float, measured: float) -> "Any":
-            try:
-                floats[_GIVEN] = setpoint
-                floats[_GIVEN + 1] = measured
-            except TypeError:
-                return in_python(setpoint, measured)
-            return in_python(setpoint, measured) if run() < 0 else floats[_GIVEN + 2]
-
-        return step
+            # Python's arithmetic on floats takes ten times as long as the table.
+            floats = array("f", bytearray(struct.pack("<" + "i" * len(words), *words)))
+            self.step = self._bind(floats, self._table, self.step)  # type: ignore[method-assign]
 
     def _for_each_drive(self, given: "Any") -> "list[float]":
         values = list(given) if isinstance(given, (list, tuple)) else [given] * len(self._drives)
@@ -100,7 +86,8 @@ class Controller:
         return values
 
     def _stepper(self, words: "list[int]") -> "Any":
-        return self._bind(bytearray(struct.pack("<" + "I" * len(words), *words)), self._table)
+        packed = bytearray(struct.pack("<" + "I" * len(words), *words))
+        return self._bind(packed, self._table, None)
 
     @property
     def fault_code(self) -> int:
@@ -192,8 +179,10 @@ class Controller:
 
 def _bind_viper(*bound: "Any") -> "Any":
     """As `native.load` gives it: the kernel itself, or a step that has its words and its table."""
+    from plantfit_board.counts import step
+    from plantfit_board.kernel import run
+
     if not bound:
-        return kernel.run
-    words, table = bound
-    step = counts.step
+        return run
+    words, table, _ = bound
     return lambda setpoint, measured: step(words, table, setpoint, measured)

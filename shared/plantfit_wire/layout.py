@@ -16,7 +16,7 @@ VERSION = 1
 MAX_BYTES = 131072
 FULL_SCALE = 0x3FFFFFFF  # Signals run from 0 to this at most; a row's constant is stored plus this.
 MANTISSA_BIAS = 65536
-MACHINE_VERSION = 1  # Of how machine code is called, and of the words that it shares with firmware
+MACHINE_VERSION = 2  # Of how machine code is called, and of the words that it shares with firmware
 MACHINE_HEAD = 20  # Bytes between the END of the instructions and any machine code
 
 # Header words, after the magic and the version. Both are offsets in bytes.

@@ -127,6 +127,37 @@ print(json.dumps([drives("x64.table"), drives("rp2040.table"), wrong]))
     assert wrong == [[0, "setpoint"], *[[0, "sensor"]] * 3]
 
 
+@on_x64
+def test_machine_code_takes_floats_itself_and_leaves_the_unusual_to_python(on_micropython):
+    plantfit.compile_table(rc_controller(), "x64").save("rc.table")
+    own, python, passed_on = on_micropython("""
+import array, json, struct
+from plantfit_board import Controller
+from plantfit_wire import conversion
+
+def drives(step):
+    control.reset()
+    seen, y = [], 0
+    for k in range(90):
+        seen.append(step((2, 1.25, 0.5)[k // 30], y))
+        y += 0.05 * (seen[-1] - y)
+    return seen + [step(1e9, y), step(1, measured=y), step(1, None), step(1, y)]
+
+def in_python(*values, **named):
+    passed_on.append([values[0], list(named)])
+    return control.step(*values, **named)
+
+# This port's floats are double, so `Controller` would not bind them.
+control, passed_on = Controller("rc.table", safe=0.125), []
+words = conversion.for_floats(control._ports, control._limits)
+floats = array.array("f", struct.pack("<" + "i" * len(words), *words))
+own = drives(control._bind(floats, control._table, in_python))
+print(json.dumps([own, drives(control.step), passed_on]))
+""")
+    assert own == pytest.approx(python, abs=1e-4) and len(set(own)) > 50 and own[-1] == 0.125
+    assert passed_on == [[1e9, []], [1, ["measured"]], [1, []], [1, []]]
+
+
 @pytest.mark.parametrize("chip", [None, pytest.param("x64", marks=on_x64)])
 def test_a_controller_works_in_floats_and_without_the_heap_in_counts(on_micropython, chip):
     plantfit.compile_table(rc_controller(), chip).save("rc.table")

@@ -93,4 +93,4 @@ def test_the_words_shared_with_machine_code_move_only_with_its_version():
     tick, step = functions("plantfit_board", "tick.py"), functions("plantfit_board", "counts.py")
     constants = tick["tick"].constants | step["step"].constants
     places = sorted(item for item in constants.items() if item[0].startswith(("_S_", "_C_")))
-    assert (layout.MACHINE_VERSION, crc32(repr(places).encode())) == (1, 3826016715)
+    assert (layout.MACHINE_VERSION, crc32(repr(places).encode())) == (2, 3826016715)

@@ -28,7 +28,7 @@ def kernel_form(table: Table) -> form.Function:
 
 def with_kernel(table: Table, chip: str) -> Table:
     """For the viper tick to call in place of the viper kernel."""
-    return _carrying(table, mpy.module(kernel_form(table), chip, 0), chip=chip, holds="kernel")
+    return _carrying(table, mpy.module(kernel_form(table), chip), chip=chip, holds="kernel")
 
 
 def with_step(table: Table, chip: str) -> Table:
@@ -39,13 +39,13 @@ def with_step(table: Table, chip: str) -> Table:
         raise TableError("Only a controller's table is made for a chip.")
     if "drives" in table.description:  # With several channels, it calls the kernel itself.
         body = specialise(kernel(), {"table": _memory(table, body_only=True)}, [Pointer("table")])
-        return _carrying(table, mpy.module(body, chip, 0), chip=chip, holds="step")
+        return _carrying(table, mpy.module(body, chip), chip=chip, holds="step")
     memories = {"counts": Memory(), "table": _memory(table, body_only=True)}
     arguments: list[Pointer | str] = [*map(Pointer, memories), "setpoint", "measured"]
     floats, counts = functions(__package__, "floats.py"), functions("plantfit_board", "counts.py")
     names: dict[str, Any] = {**floats, **_faults(), "in_counts": counts["step"], "run": kernel()}
     step = specialise(floats["step"], memories, arguments, names)
-    return _carrying(table, mpy.module(step, chip, 2), chip=chip, holds="step")
+    return _carrying(table, mpy.module(step, chip), chip=chip, holds="step")
 
 
 def takes_whole_tick(wiring: Sequence[int]) -> bool:

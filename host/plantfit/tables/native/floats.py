@@ -7,7 +7,7 @@ microseconds. plantfit_wire.conversion.for_floats makes the words that this read
 from typing import Any
 
 _IN_FLOATS = 19  # Whether to take the floats, and not the two arguments
-_GIVEN = 20  # The setpoint, the reading, and then the drive
+GIVEN = 20  # The setpoint, the reading, and then the drive
 _SETPOINT = 23  # For each input: the bits of its least and greatest value, its exponent, its zero
 _MEASURED = 27
 _DRIVE = 31  # Its exponent and its zero
@@ -18,13 +18,13 @@ in_counts: Any = None
 def step(words: Any, table: Any, setpoint: int, measured: int) -> Any:
     """In floats it gives -1 after a fault, and for whatever is out of range, and takes no step."""
     if words[_IN_FLOATS]:
-        setpoint = word(words, words[_GIVEN], _SETPOINT)
-        measured = word(words, words[_GIVEN + 1], _MEASURED)
+        setpoint = word(words, words[GIVEN], _SETPOINT)
+        measured = word(words, words[GIVEN + 1], _MEASURED)
         if (setpoint | measured) >> 31:
             return 0 - 1
     drive = in_counts(words, table, setpoint, measured)
     if words[_IN_FLOATS]:
-        words[_GIVEN + 2] = bits(drive - words[_DRIVE + 1], words[_DRIVE])
+        words[GIVEN + 2] = bits(drive - words[_DRIVE + 1], words[_DRIVE])
     return drive
 
 

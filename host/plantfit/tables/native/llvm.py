@@ -48,6 +48,7 @@ def target_machine(triple: str, **options: Any) -> Any:
 
 def optimised(source: str, machine: Any) -> Any:
     module = binding.parse_assembly(source)
+    module.verify()  # Past here, a mistake would abort the process.
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     tuning = binding.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
