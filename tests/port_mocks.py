@@ -53,7 +53,7 @@ class Port:
         self.machine.Timer.PERIODIC = 1
         self.modules, self.names = {}, {}
 
-    def load(self, module=""):
+    def load(self, module=".opening"):
         time = SimpleNamespace(
             ticks_ms=lambda: self.now_us // 1000 % TICKS,
             ticks_add=lambda ticks, change: (ticks + change) % TICKS,

@@ -37,7 +37,11 @@ class Controller:
             raise ValueError(path + " holds a model; make a controller with `plantfit design`")
         machine = native.usable(description)
         self.machine_code = machine.get("holds") == "step"
-        self._bind = native.load(content, machine) if self.machine_code else _bind_viper
+        self._bind: Any = _bind_viper
+        if self.machine_code:
+            from plantfit_board.loader import load
+
+            self._bind = load(content, machine)
         self._original = bytearray(memoryview(content)[: description["body"][1] + 4])
         layout.isolate_body(self._original, description["body"])
         self._original[_FAULT_BYTE] = _RESETTING
@@ -178,7 +182,7 @@ class Controller:
 
 
 def _bind_viper(*bound: "Any") -> "Any":
-    """As `native.load` gives it: the kernel itself, or a step that has its words and its table."""
+    """As `loader.load` gives it: the kernel itself, or a step that has its words and its table."""
     from plantfit_board.counts import step
     from plantfit_board.kernel import run
 

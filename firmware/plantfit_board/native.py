@@ -8,7 +8,6 @@ if False:
     from typing import Any
 
 _CHIPS = {2: "x64", 4: "rp2040", 6: "cortex-m4", 7: "cortex-m4", 8: "cortex-m7", 11: "rv32"}
-_NAME = "plantfit_machine_code"
 
 
 def chip() -> "str | None":
@@ -22,38 +21,3 @@ def usable(description: "dict[str, Any]") -> "dict[str, Any]":
     machine: dict[str, Any] = description.get("machine", {})
     suits = machine.get("version") == layout.MACHINE_VERSION and machine["chip"] == chip()
     return machine if suits else {}
-
-
-def load(table: "bytes | bytearray", machine: "dict[str, Any]") -> "Any":
-    """Import the code as a .mpy file, since only MicroPython knows which memory can execute.
-
-    Returns a function that binds the code's first arguments.
-    """
-    import io
-
-    import vfs
-
-    start, end = machine["at"]
-
-    class Folder:
-        def mount(self, *_: object) -> None:
-            pass
-
-        umount = mount
-
-        def stat(self, path: str) -> "tuple[int, ...]":
-            if not path.endswith(".mpy"):
-                raise OSError(2)
-            return (0x8000,) + (0,) * 9
-
-        def open(self, *_: object) -> "Any":
-            return io.BytesIO(bytes(memoryview(table)[start:end]))
-
-    vfs.mount(Folder(), "/" + _NAME)
-    sys.path.insert(0, "/" + _NAME)
-    try:
-        return __import__(_NAME).bind
-    finally:
-        sys.modules.pop(_NAME, None)
-        sys.path.pop(0)
-        vfs.umount("/" + _NAME)

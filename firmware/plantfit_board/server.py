@@ -10,9 +10,9 @@ from time import ticks_diff, ticks_ms
 import machine
 import micropython
 
-from plantfit_board import VERSION, native, store, tick
+from plantfit_board import VERSION, native, shared, store
 from plantfit_board.console import Console, baud
-from plantfit_board.drivers import clock
+from plantfit_board.drivers import HARD_TIMER
 from plantfit_board.station import Station
 from plantfit_board.telemetry import Telemetry
 from plantfit_wire import faults, frames, layout, messages
@@ -23,6 +23,8 @@ if False:
 _READ_BYTES = 1024
 _QUICK_US = 1000
 _MOST_FRAMES = 6  # Sent in one go; the host repeats a request after eight.
+# Modules that a running loop does without. None may hold viper code, which an ESP32 never frees.
+_SET_UP = "starting", "wiring", "drivers.opening", "drivers.pwm_rp2"
 
 
 class Server:
@@ -93,13 +95,6 @@ class Server:
             if offset + len(payload) - 4 > len(self._upload):
                 raise ValueError("a chunk lies outside the upload")
             self._upload[offset : offset + len(payload) - 4] = payload[4:]
-        elif kind == messages.STORE:
-            (station.store_rig, station.store_table)[payload[0]](self._uploaded(payload))
-        elif kind == messages.START:
-            station.start(self._uploaded(payload))
-            self._telemetry.follow(tag, 0, station.plan["period_us"] < _QUICK_US)
-            if station.plan["standalone"]:
-                self._telemetry.end()
         elif kind == messages.SWAP:
             station.swap(self._uploaded(payload), self._keep_up)
         elif kind == messages.SET:
@@ -111,19 +106,35 @@ class Server:
             if not station.plan:
                 raise ValueError("nothing has run since it was switched on")
             loop = station.wired()
-            first = max(0, tick.count() - loop.slots)
+            first = max(0, shared.count() - loop.slots)
             self._telemetry.follow(tag, first, False)
             return struct.pack(messages.WORD, first)
         elif kind == messages.STOP:
             if station.loop:
                 station.loop.stop()
-        elif kind == messages.CLEAR:
-            station.clear()
-        elif kind == messages.ZERO:
-            station.zero()
+        elif kind in (messages.STORE, messages.START, messages.CLEAR, messages.ZERO):
+            self._do_at_rest(kind, tag, payload)
         else:
             raise ValueError("unknown request")
         return None
+
+    def _do_at_rest(self, kind: int, tag: int, payload: bytes) -> None:
+        station = self._station
+        upload = (
+            self._uploaded(payload) if kind in (messages.STORE, messages.START) else bytearray()
+        )
+        if station.running():
+            raise ValueError("a loop is running; end it with `plantfit stop [--for-good]`")
+        try:
+            from plantfit_board.starting import do
+
+            do(station, kind, payload, upload)
+        finally:
+            _unload_set_up()
+        if kind == messages.START:
+            self._telemetry.follow(tag, 0, station.plan["period_us"] < _QUICK_US)
+            if station.plan["standalone"]:
+                self._telemetry.end()
 
     def _keep_up(self) -> None:
         """While a table comes in and is checked. The host waits for that, so it is not silent."""
@@ -154,14 +165,14 @@ class Server:
             "table": store.exists(store.TABLE),
             "problem": station.problem[:200],
             "fault": loop.guard.fault if loop else 0,
-            "samples": tick.count() if station.plan else 0,
+            "samples": shared.count() if station.plan else 0,
             "every": station.plan.get("every", 1),
             "free_bytes": gc.mem_free(),
-            "log_bytes": sum(map(len, tick.ring)),
+            "log_bytes": sum(map(len, shared.ring)),
         }
         if loop:
-            status.update(tick.timing())
-            status.update({"wiring": tick.wiring(), "machine_code": loop.machine_code})
+            status.update(shared.timing())
+            status.update({"wiring": shared.wiring(), "machine_code": loop.machine_code})
             if loop.guard.error:
                 status["problem"] = repr(loop.guard.error)[:200]
         return status
@@ -176,10 +187,24 @@ def _identity() -> "dict[str, Any]":
         "machine": sys.implementation._machine,
         "micropython": ".".join(str(part) for part in sys.implementation.version[:3]),
         "clock_hz": speed[0] if isinstance(speed, tuple) else speed,
-        "hard_timer": clock.HARD,
+        "hard_timer": HARD_TIMER,
         "baud": baud(),
         "chip": native.chip(),
     }
+
+
+def _power_up(station: Station, resume: bool) -> None:
+    from plantfit_board.starting import power_up
+
+    power_up(station, resume)
+    _unload_set_up()
+
+
+def _unload_set_up() -> None:
+    for name in _SET_UP:
+        if sys.modules.pop("plantfit_board." + name, None):
+            package, module = ("plantfit_board." + name).rsplit(".", 1)
+            delattr(sys.modules[package], module)
 
 
 def main(resume: bool = False) -> None:
@@ -191,7 +216,7 @@ def main(resume: bool = False) -> None:
     fault = faults.EXCEPTION
     try:
         micropython.kbd_intr(-1)
-        station.power_up(resume)
+        _power_up(station, resume)
         Server(station).serve()
     except (KeyboardInterrupt, EOFError):
         fault = 0

@@ -2,7 +2,7 @@
 
 import struct
 
-from plantfit_board import tick
+from plantfit_board import shared
 from plantfit_board.loop import Loop
 from plantfit_wire import frames, messages
 
@@ -10,7 +10,7 @@ if False:
     from typing import Any, Callable
 
 _FIRST = frames.HEAD + 4
-_USUAL_BYTES = 2048
+_USUAL_BYTES = 1024
 _MASK = messages.COUNT_MASK
 
 
@@ -34,12 +34,12 @@ class Telemetry:
 
     def due(self, loop: Loop) -> bool:
         """Whether a full frame is waiting."""
-        return 4 * loop.channels * ((tick.count() - self._sent) & _MASK) >= self._bytes
+        return 4 * loop.channels * ((shared.count() - self._sent) & _MASK) >= self._bytes
 
     def send(self, loop: Loop) -> bool:
         """Send one frame's worth. Returns whether a further full frame is waiting."""
         running = loop.guard.armed  # Read before the count, so that no last sample is missed.
-        waiting = (tick.count() - self._sent) & _MASK
+        waiting = (shared.count() - self._sent) & _MASK
         if waiting > loop.slots:
             kept = loop.slots // 2 if running else loop.slots
             self._sent = (self._sent + waiting - kept) & _MASK
@@ -47,15 +47,15 @@ class Telemetry:
         size = 4 * loop.channels
         most = self._bytes // size
         slot = self._sent % loop.slots
-        count = min(waiting, most, loop.slots - slot, tick.PAGE - slot % tick.PAGE)
+        count = min(waiting, most, loop.slots - slot, shared.PAGE - slot % shared.PAGE)
         if count:
             page, start, length = (
-                tick.ring[slot // tick.PAGE],
-                slot % tick.PAGE * size,
+                shared.ring[slot // shared.PAGE],
+                slot % shared.PAGE * size,
                 count * size,
             )
             self._frame[_FIRST : _FIRST + length] = memoryview(page)[start : start + length]
-            if (tick.count() - self._sent) & _MASK > loop.slots:
+            if (shared.count() - self._sent) & _MASK > loop.slots:
                 return True  # The tick overtook the copy.
             struct.pack_into(messages.WORD, self._frame, frames.HEAD, self._sent)
             self._write(frames.seal(self._frame, messages.SAMPLES, self._tag, 4 + length))
@@ -67,5 +67,5 @@ class Telemetry:
 
     def report(self, loop: Loop) -> None:
         busy = self.on or loop.guard.armed
-        fields = struct.pack(messages.PROGRESS_FIELDS, busy, loop.guard.fault, tick.count())
+        fields = struct.pack(messages.PROGRESS_FIELDS, busy, loop.guard.fault, shared.count())
         self._write(frames.encode(messages.PROGRESS, self._tag, fields))

@@ -1,7 +1,8 @@
 """The fixed-period tick: sample, run the table, drive, log. It never allocates or waits.
 
 It works on this module's globals, which are quicker to reach than attributes while they are few.
-The host also specialises `tick` to a table and a rig, as an interrupt handler for the RP2040.
+The host also specialises `tick` to a table and a rig, as an interrupt handler for the RP2040, and
+the board then never loads this module.
 """
 
 from time import ticks_us
@@ -9,21 +10,16 @@ from time import ticks_us
 import micropython
 from micropython import const
 
-from plantfit_wire import faults, messages
+from plantfit_board import shared
+from plantfit_board.drivers import clock
+from plantfit_wire import faults
 
 if False:
     from typing import Any
 
 # Viper folds only constants of this module; a test holds these equal to plantfit_wire.layout's.
-_MEASURED = const(5)
 _STAMP = const(11)
 _STAMP_MASK = const(15)
-_RAW = const(12)
-_LEVEL = const(13)
-_FIRST_FREE = const(24)
-_RAWS = const(24)
-_LEVELS = const(32)
-_LOGGED = const(36)
 _LEVEL_SHIFT = const(13)
 
 # Words of the state that the tick shares with the main loop. Stored machine code knows their
@@ -82,13 +78,13 @@ _S_D_WORDS = const(17)
 
 _MARGIN = const(65536)  # Lets a tick be earlier than the first one was, without a sign.
 _PAGE_BITS = const(8)
-PAGE = const(256)  # Samples
+_PAGE = const(256)  # Samples
 _WRAP = const(0x3FFFFFFF)
-_POSITION_ZERO = const(0x800000)
 
-state = bytearray(4 * _S_PARTS)
-ring: "Any" = []  # In pages, since a burst is more than the heap has in one piece
-table = incoming = bytearray(4 * _LOGGED)
+state = shared.state
+ring: "Any" = None
+table: "Any" = None
+incoming: "Any" = None
 run: "Any" = None  # The kernel, in viper or as machine code
 incoming_run: "Any" = None
 sensors: "Any" = None
@@ -96,120 +92,33 @@ drives: "Any" = None
 guard: "Any" = None
 
 
-@micropython.viper
-def _store(index: int, value: int):
-    ptr32(state)[index] = value  # One store, so the tick never sees half a word.
+class Ticker:
+    """Runs `tick` from a timer. `Alarm` does the same for a table's own handler."""
 
+    def __init__(self, loop: "Any") -> None:
+        global state, ring, sensors, drives, guard
+        state, ring = shared.state, shared.ring
+        sensors, drives, guard = loop.sensors, loop.drives, loop.guard
+        self._period_us = loop.timer_us
+        self._timer: Any = None
 
-@micropython.viper
-def _load(index: int) -> int:
-    return ptr32(state)[index]
+    def start(self, first: bytearray, its_run: "Any") -> None:
+        global table, run
+        table, run = first, its_run
+        shared.table = first
+        self._timer = clock.start(self._period_us, tick)
 
+    def swap(self, new: bytearray, its_run: "Any") -> None:
+        global incoming, incoming_run
+        shared.hold_swap()
+        incoming, incoming_run = new, its_run
+        shared.swap(new)
 
-def _set(first: int, *values: int) -> None:
-    for index, value in enumerate(values):
-        _store(first + index, value)
-
-
-def wire(rig: "dict[str, Any]", clock_register: int) -> None:
-    """Take up the present `sensors` and `drives`. A rig of one loop is its own list of each."""
-    global state
-    several = "sensors" in rig
-    words = [clock_register, len(sensors), len(drives)]
-    words += (
-        (_RAWS, _LEVELS, _LOGGED, _LOGGED) if several else (_RAW, _LEVEL, _MEASURED, _FIRST_FREE)
-    )
-    for index, part in enumerate(rig.get("sensors", [rig])):
-        sensor = sensors[index]
-        _store(_S_TRACKS + _S_T_WORDS * index + _S_T_REGISTER, sensor.register)
-        words += sensor.register != 0, sensor.shift, sensor.conversions, sensor.command
-        words += part["counting"], part["raw_shift"]
-    for index, part in enumerate(rig.get("drives", [rig])):
-        words += drives[index].top, part["zero_level"]
-        words += drives[index].stores or [0] * (_S_D_WORDS - _S_D_FORWARD)
-    state = bytearray(state[: 4 * _S_CLOCK] + bytes(4 * len(words)))
-    _set(_S_CLOCK, *words)
-
-
-def count_afresh() -> None:
-    """For encoders that have just been opened, and so count from 0."""
-    for at in range(_S_TRACKS + _S_T_COUNT, _S_TIMER_US, _S_T_WORDS):
-        _store(at, 0)
-
-
-def zero() -> None:
-    for at in range(_S_TRACKS + _S_T_POSITION, _S_TIMER_US, _S_T_WORDS):
-        _store(at, _POSITION_ZERO)
-
-
-def wiring() -> "list[int]":
-    return [_load(index) for index in range(_S_CLOCK, len(state) // 4)]
-
-
-def built_in() -> bytes:
-    return bytes(state[4 * _S_TIMER_US :])
-
-
-def reach(channels: int) -> int:
-    """How many of a table's words the tick touches."""
-    return max(_load(_S_CARRIED), _load(_S_LOGGED) + channels)
-
-
-def prepare(plan: "dict[str, Any]", slack_us: int, slot_mask: int) -> None:
-    _set(_S_TIMER_US, *messages.run_words(plan))
-    _set(_S_FIRST, 1, ticks_us(), _MARGIN, _MARGIN, _MARGIN + slack_us)
-    last = plan["samples"] or _WRAP + 1  # A count that is never reached
-    _set(_S_WAIT, 0, 0, 0, 0, slot_mask, last, 0, 0)
-
-
-def expect(first_us: int) -> None:
-    """For a timer whose times are known. Otherwise lateness counts from the first tick."""
-    _store(_S_FIRST, 0)
-    _store(_S_DUE, first_us & _WRAP)
-
-
-def enable(running: int) -> None:
-    _store(_S_RUNNING, running)
-
-
-def stopped() -> "int | None":
-    """None while the tick runs. After that, the fault that machine code has left, or 0."""
-    return None if _load(_S_RUNNING) else _load(_S_FAULT)
-
-
-def hold_swap() -> None:
-    _store(_S_SWAP, 0)
-
-
-def swap(new: bytearray, its_run: "Any", address: int = 0, handler: int = 0) -> None:
-    """After the next sample, `new` takes over the rig's signals and runs."""
-    global incoming, incoming_run
-    hold_swap()
-    incoming, incoming_run = new, its_run
-    _store(_S_INCOMING, address)
-    _store(_S_HANDLER, handler)
-    _store(_S_SWAP, 1)
-
-
-def lease(until_us: int) -> None:
-    _store(_S_LEASE_END, until_us)
-
-
-def due() -> int:
-    return _load(_S_DUE)
-
-
-def count() -> int:
-    return _load(_S_COUNT)
-
-
-def timing() -> "dict[str, int]":
-    return {"jitter_us": _load(_S_LATEST) - _load(_S_EARLIEST), "cost_us": _load(_S_COST)}
-
-
-@micropython.viper
-def set_signal(index: int, value: int):
-    ptr32(incoming)[index] = value
+    def deinit(self) -> None:
+        global ring, table, incoming
+        if self._timer:
+            self._timer.deinit()
+        ring = table = incoming = None
 
 
 # Only drivers can raise. A try in the tick itself would slow every line of it.
@@ -239,36 +148,34 @@ def _give_way() -> None:
 
 @micropython.viper
 def tick(timer):
-    """With None for `timer`, only keeps count of the encoders. The kernel explains the style."""
+    """The kernel explains the style."""
     s = ptr32(state)
-    now = 0
-    if s[_S_RUNNING]:
-        v = s[_S_CLOCK]
-        now = (ptr32(v)[0] if v else int(ticks_us())) & _WRAP
-        if s[_S_FIRST]:
-            s[_S_FIRST] = 0
-            s[_S_DUE] = now
-        v = s[_S_DUE]
-        s[_S_DUE] = (s[_S_TIMER_US] + v) & _WRAP
-        v = (now + _MARGIN - v) & _WRAP
-        if ((v - s[_S_EARLIEST]) | (s[_S_LATEST] - v)) >> 31:
-            if v > s[_S_SLACK]:
-                guard.shut_down(faults.OVERRUN)
-                return
-            if v < s[_S_EARLIEST]:
-                s[_S_EARLIEST] = v
-            else:
-                s[_S_LATEST] = v
-        if (s[_S_LEASE_END] - now) & s[_S_LEASED]:
-            guard.shut_down(faults.HOST_SILENT)
-            return
-        if s[_S_WAITS]:
-            v = s[_S_WAIT]
-            s[_S_WAIT] = v - 1 if v else s[_S_WAITS]
-            if v:
-                return
-    elif timer:
+    if not s[_S_RUNNING]:
         return
+    v = s[_S_CLOCK]
+    now = (ptr32(v)[0] if v else int(ticks_us())) & _WRAP
+    if s[_S_FIRST]:
+        s[_S_FIRST] = 0
+        s[_S_DUE] = now
+    v = s[_S_DUE]
+    s[_S_DUE] = (s[_S_TIMER_US] + v) & _WRAP
+    v = (now + _MARGIN - v) & _WRAP
+    if ((v - s[_S_EARLIEST]) | (s[_S_LATEST] - v)) >> 31:
+        if v > s[_S_SLACK]:
+            guard.shut_down(faults.OVERRUN)
+            return
+        if v < s[_S_EARLIEST]:
+            s[_S_EARLIEST] = v
+        else:
+            s[_S_LATEST] = v
+    if (s[_S_LEASE_END] - now) & s[_S_LEASED]:
+        guard.shut_down(faults.HOST_SILENT)
+        return
+    if s[_S_WAITS]:
+        v = s[_S_WAIT]
+        s[_S_WAIT] = v - 1 if v else s[_S_WAITS]
+        if v:
+            return
     current = table
     signals = ptr32(current)
     part = ptr32(uint(s) + 4 * _S_PARTS)
@@ -336,7 +243,7 @@ def tick(timer):
     index = taken & s[_S_SLOT_MASK]
     row = ptr32(ring[index >> _PAGE_BITS])
     v = s[_S_CHANNELS]
-    row = ptr32(uint(row) + (((index & (PAGE - 1)) * v) << 2))
+    row = ptr32(uint(row) + (((index & (_PAGE - 1)) * v) << 2))
     logged = ptr32(uint(signals) + (s[_S_LOGGED] << 2))
     while v > 2:
         v -= 1

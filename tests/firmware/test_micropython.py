@@ -52,10 +52,10 @@ print([checksums(run, bytearray(table), ports) for table, ports, _ in {jobs}])
 def test_machine_code_loads_and_is_bit_identical(on_micropython):
     table = carrying.with_kernel(random_table(1), "x64")
     found = on_micropython(f"""{DRIVER}
-from plantfit_board import native
+from plantfit_board import loader, native
 from plantfit_wire import layout
 table = bytearray({table.content})
-run = native.load(table, native.usable(layout.describe(table)))()
+run = loader.load(table, native.usable(layout.describe(table)))()
 print(checksums(run, table, {stirred(table)}))
 """)
     assert found == checksums(viper_kernel(), table.content, stirred(table))
@@ -77,24 +77,27 @@ def test_the_tick_runs_with_the_heap_locked(on_micropython, name, chip):
     (carrying.with_kernel(table, chip) if chip else table).save("linked.table")
     found = on_micropython(f"""
 import json, micropython, time
-from plantfit_board import tick
+from plantfit_board import shared, starting, tick, wiring
 from plantfit_board.loop import Loop
 from plantfit_wire import layout
 
 table = bytearray(open("linked.table", "rb").read())
 description = layout.describe(table)
 description["plan"]["period_us"] = 50000
-loop = Loop(json.loads({rig.stored()!r})["board"])
-loop.start(table, description)
+loop = Loop()
+wiring.rewire(loop, json.loads({rig.stored()!r})["board"])
+starting.prepared(loop, table, description)()
 spare, count = bytearray(table), 0
 micropython.heap_lock()
 for count in range(60):
     if count == 20:
-        tick.swap(spare, tick.run)
+        micropython.heap_unlock()
+        loop.timer.swap(spare, tick.run)
+        micropython.heap_lock()
     tick.tick(loop)
-    tick.expect(time.ticks_us())  # No timer here, so never late
+    shared.expect(time.ticks_us())  # No timer here, so never late
 micropython.heap_unlock()
-print(json.dumps([tick.count(), loop.guard.fault, loop.guard.armed, loop.machine_code]))
+print(json.dumps([shared.count(), loop.guard.fault, loop.guard.armed, loop.machine_code]))
 """)
     assert found == [50, 0, False, "kernel" if chip == "x64" else ""]
 

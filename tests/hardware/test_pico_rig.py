@@ -16,7 +16,7 @@ from support.parity import DRIVER, parity_jobs
 
 pytestmark = pytest.mark.skipif(not rig.is_configured(), reason="see docs/pico-rig.md")
 
-OPEN = "import machine; from plantfit_board.drivers import open_drive, open_sensor\n"
+OPEN = "import machine; from plantfit_board.drivers.opening import open_drive, open_sensor\n"
 
 
 def flashed(plant):

@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 
 from plantfit.tables.compiler import compile_program
+from plantfit.tables.native.source import functions
 from plantfit.viper import Firmware, Memory
 from plantfit_wire import layout
 from support.programs import random_program
@@ -99,3 +100,10 @@ def test_the_firmwares_folded_constants_are_the_layouts(module):
         if name[1:].isupper() and hasattr(layout, name[1:])
     }
     assert shared and shared == {name: getattr(layout, name[1:]) for name in shared}
+
+
+def test_the_main_loop_and_the_tick_agree_on_their_shared_words():
+    tick = functions("plantfit_board", "tick.py")["tick"].constants
+    shared = functions("plantfit_board", "shared.py")["wire"].constants
+    assert shared.keys() - tick.keys() == {"_POSITION_ZERO", "PAGE"}
+    assert shared["PAGE"] == tick["_PAGE"] and shared | tick == tick | shared

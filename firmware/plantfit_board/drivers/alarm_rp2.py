@@ -12,7 +12,7 @@ from machine import mem32
 from micropython import const
 from uctypes import addressof
 
-from plantfit_board import tick
+from plantfit_board import shared
 
 if False:
     from typing import Any
@@ -32,7 +32,7 @@ _LEAD_US = const(3000)  # Far longer than the rest of `start` takes
 class Alarm:
     def __init__(self) -> None:
         self._before = mem32[_VECTOR]
-        self._pages = array("I", map(addressof, tick.ring))
+        self._pages = array("I", map(addressof, shared.ring))
         self._held: dict[int, bytearray] = {}  # By handler. The collector sees no other claim.
 
     def _take(self, table: bytearray, machine: "dict[str, Any]") -> "tuple[bytearray, int]":
@@ -40,7 +40,7 @@ class Alarm:
         at, end = machine["at"]
         if machine["own_bytes"]:
             table, at = table[at:end], machine["own_bytes"]
-        addresses = map(addressof, (tick.state, table, self._pages))
+        addresses = map(addressof, (shared.state, table, self._pages))
         struct.pack_into("<3I", table, at + _ADDRESSES, *addresses)
         handler = addressof(table) + at + 1  # The lowest bit marks Thumb code.
         self._held[handler] = table
@@ -48,19 +48,19 @@ class Alarm:
 
     def start(self, table: bytearray, machine: "dict[str, Any]") -> None:
         self.deinit()
-        tick.incoming, mem32[_VECTOR] = self._take(table, machine)
+        shared.table, mem32[_VECTOR] = self._take(table, machine)
         mem32[_ENABLE_SET] = 1
         mem32[_NMI_SOURCES] |= 1
         first = mem32[_NOW] + _LEAD_US
-        tick.expect(first)
+        shared.expect(first)
         mem32[_ALARM] = first
 
     def swap(self, table: bytearray, machine: "dict[str, Any]") -> None:
-        tick.hold_swap()
+        shared.hold_swap()
         running = mem32[_VECTOR]
         self._held = {running: self._held[running]}
         table, handler = self._take(table, machine)
-        tick.swap(table, None, addressof(table), handler)
+        shared.swap(table, addressof(table), handler)
 
     def deinit(self) -> None:
         mem32[_NMI_SOURCES] &= ~1

@@ -3,12 +3,11 @@
 import machine
 from machine import Timer
 
-from plantfit_board.drivers import ESP32, RP2040, STM32
+from plantfit_board.drivers import HARD_TIMER, RP2040, STM32
 
 if False:
     from typing import Any, Callable
 
-HARD = not ESP32
 _RP2040_PRIORITIES = 0xE000E400  # A byte for each of the four alarms; timers use the last.
 
 
@@ -24,6 +23,6 @@ def start(period_us: int, callback: "Callable[[Any], object]") -> "Any":
         machine.mem32[_RP2040_PRIORITIES] = (
             machine.mem32[_RP2040_PRIORITIES] & 0xFFFFFF | 0x40000000
         )
-    if HARD:
+    if HARD_TIMER:
         return Timer(-1, mode=Timer.PERIODIC, hard=True, **timing)
     return Timer(0, mode=Timer.PERIODIC, **timing)

@@ -33,6 +33,7 @@ SOFT_TIMER_PERIOD = 0.01
 _USB_BYTES = 500_000  # A second; well under full speed's 1.2 million, since hubs are shared
 _UART_USABLE = 0.9  # Frames have heads, and the board reads requests between them.
 _LOG_SECONDS = 0.1  # Outlasts a hiccup of the host
+_QUICK = 0.001  # From this period down, the log starts at half its size, to spare RAM.
 _PAUSE = 0.04  # The main loop's longest: a garbage collection, and a frame
 _SPARE_BYTES = 24_000
 
@@ -119,7 +120,7 @@ class Capacity:
         """Every sample if the link or else the RAM allows. Only a control run may skip any."""
         plan, period = self.linked.description["plan"], self.linked.period
         most = max(0, free_bytes - _SPARE_BYTES) // (4 * plan["channels"])
-        slots, every = messages.usual_slots(plan["channels"]), 1
+        slots, every = messages.usual_slots(plan["channels"]) >> (period <= _QUICK), 1
         if plan["standalone"]:
             return Logging(every, slots)
         if self.least_every() > 1:

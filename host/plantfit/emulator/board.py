@@ -140,6 +140,7 @@ class Emulator:
             "sys": SimpleNamespace(
                 platform="emulator",
                 implementation=SimpleNamespace(_machine="plantfit emulator", version=(1, 29, 0)),
+                modules={},
                 stdin=stdin,
                 stdout=SimpleNamespace(buffer=SimpleNamespace(write=self._write)),
             ),

@@ -1,5 +1,6 @@
 """The firmware's files, compiled for a board. The compilers on boards get some viper wrong."""
 
+import ast
 import shutil
 import subprocess
 import tempfile
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from plantfit.errors import BoardError
+from plantfit.flashing.folding import folded
+from plantfit.flashing.shortening import shorten
 
 PACKAGES = ("plantfit_wire", "plantfit_board")
 
@@ -35,15 +38,23 @@ def _walk(folder: Traversable, prefix: str) -> Iterator[tuple[str, bytes]]:
             yield f"{prefix}/{entry.name}", entry.read_bytes()
 
 
+def compacted(platform: str | None = None) -> dict[str, str]:
+    """The same sources, as they take least of a board's RAM."""
+    trees = folded(sources(platform), platform)
+    shorten(trees)
+    return {name: ast.unparse(tree) for name, tree in trees.items()}
+
+
 def compiled(architecture: str, platform: str | None = None) -> dict[str, bytes]:
     """Each .mpy file by its path under lib/, for one of mpy-cross's architectures."""
     made = {}
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "module.py"), Path(folder, "module.mpy")
-        for name, content in sources(platform).items():
-            source.write_bytes(content)
+        for name, content in compacted(platform).items():
+            source.write_text(content, encoding="utf-8")
             # -O3 leaves out line numbers, which would take RAM.
-            options = ["-O3", f"-march={architecture}", "-s", name, "-o", str(target), str(source)]
+            options = ["-O3", f"-march={architecture}", "-s", Path(name).stem]
+            options += ["-o", str(target), str(source)]
             compiler = _mpy_cross(*options, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
             complaint = compiler.communicate()[0].decode(errors="replace")
             if compiler.returncode:

@@ -6,7 +6,7 @@ from port_mocks import Esp32
 def test_the_timer_is_soft():
     clock = Esp32().load(".clock")
     timer = clock.start(10_000, print)
-    assert (clock.HARD, timer.period / timer.tick_hz) == (False, 0.01)
+    assert (clock.HARD_TIMER, timer.period / timer.tick_hz) == (False, 0.01)
 
 
 @pytest.mark.parametrize("volts", [0.15, 1.0, 2.4, 3.0])

@@ -103,7 +103,7 @@ def test_nothing_in_a_tick_allocates_on_micropython(micropython):
     script = f"""
 import sys, micropython
 sys.path[:0] = [{str(root / "tests/unix_port")!r}, {str(root / "firmware")!r}]
-import plantfit_board.drivers as drivers
+import plantfit_board.drivers.opening as drivers
 def tick(sensor, drive):
     micropython.heap_lock()
     reading = sensor.read()

@@ -14,7 +14,7 @@ def test_the_tick_counts_whole_microseconds_on_a_timer_that_pwm_does_not_use():
     port.load().open_drive(pwm_on("B9"))
     clock = port.load(".clock")
     clock.start(49_999, print)
-    assert clock.HARD
+    assert clock.HARD_TIMER
     assert port.running == {
         11: {"pwm": True},
         10: {"prescaler": 95, "period": 49_998, "callback": print},

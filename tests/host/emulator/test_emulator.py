@@ -65,7 +65,7 @@ def test_a_users_own_function_is_a_plant(source):
         ("rc?tau=0", "plant"),
         ("rc?tau=-1", "plant"),
         ("missing.py", "Cannot run"),
-        ("bad.py:tank", "equations failed: math domain"),
+        ("bad.py:tank", "equations failed: expected a nonnegative"),
         ("bad.py:other", "no function 'other'"),
     ],
 )
