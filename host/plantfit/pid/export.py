@@ -17,7 +17,6 @@ from plantfit.pid.plants import Motor, local_plants, motor_constants
 from plantfit.pid.search import LOAD, Found, Search
 from plantfit.units import amount, is_temperature, time_text
 
-USUAL_PEAK = 2.0
 _FAHRENHEIT = re.compile(r"(°|deg ?|\()F\b|fahrenheit", re.IGNORECASE)
 
 # Neither library filters the derivative. simple-pid's other weight cannot reach a far setpoint.
@@ -94,6 +93,9 @@ class Pid:
             f"  noise       {amount(self.drive_noise, model.input.unit, 2)} RMS in the drive",
             f"  robustness  a sensitivity peak of {self.sensitivity_peak:.2f}",
         ]
+        if model.output_range and not self.motor:
+            ends = " to ".join(amount(end, model.output.unit) for end in model.output_range)
+            lines.append(f"  checked     from {ends}, where the data went")
         if self.known_to_hertz:
             lines.append(
                 f"  held back   by data that show little above {self.known_to_hertz:.2g} Hz; "
@@ -110,13 +112,14 @@ class Pid:
 def best_pid(
     model: Model,
     controller: tuple[Controller, Runner] | None,
-    peak: float = USUAL_PEAK,
+    peak: float | None = None,
     limits: tuple[float, float] | None = None,
 ) -> Pid:
     """`controller` is plantfit's own, and its table started, to compare with."""
     limits = drive_limits(model, limits)
     plants = local_plants(model)
     search = Search(model, plants, limits)
+    peak = peak or search.usual_peak()
     found = search.best(Form(), peak)
     ratios = _error_ratios(*controller, RunningPid(found.gains, limits)) if controller else {}
     libraries = _libraries(model, search, max(peak, found.sensitivity_peak), limits)

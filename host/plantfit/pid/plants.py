@@ -14,6 +14,7 @@ from plantfit.models.model import Model
 _POINTS = 9
 _DEAD = 0.2  # Of the usual response: a dead zone, sticking or a stop
 _STANDS_STILL = 1e-5  # A pole's distance from one
+_UNSETTLED = 0.1  # The share of a speed that may be yet to come
 _SPEED = re.compile(r"rpm|speed|veloc|/s\b", re.IGNORECASE)
 
 
@@ -85,8 +86,9 @@ def integrates(plant: LocalPlant) -> bool:
 
 def motor_constants(model: Model, typical: LocalPlant) -> Motor | None:
     """For a speed, or a position whose speed settles, by a line through the steady speeds."""
-    poles = sorted(typical.poles, key=abs)[integrates(typical) :]
-    if not (integrates(typical) or _SPEED.search(model.output.label)):
+    integrating = integrates(typical)
+    poles = sorted(typical.poles, key=abs)[integrating:]
+    if not (integrating or _SPEED.search(model.output.label)):
         return None
     if not poles or abs(poles[0]) < _STANDS_STILL or any(abs(1 + pole) >= 1 for pole in poles):
         return None
@@ -95,14 +97,24 @@ def motor_constants(model: Model, typical: LocalPlant) -> Motor | None:
         np.linspace(model.input_range[0], model.input_range[1], 41),
     )
     points = survey.settled(proper, u)
-    speeds = points[:, :-1] @ proper.C + proper.d
-    if integrates(typical):
-        changes = [linearise(proper, point[:-1], point[-1])[0] for point in points]
-        speeds = np.array(changes) @ proper.C / model.period
-    moving = abs(speeds) > 0.05 * abs(speeds).max()
-    both_ways = np.ptp(np.sign(speeds[moving])) > 0 if moving.any() else False
+    lag = model.period / abs(np.log(1 + poles[0]))
+    speeds, accelerations = np.transpose([_motion(proper, at, integrating) for at in points])
+    # Far past the data the model's states are held at bounds, and its speed is not yet steady.
+    steady = abs(accelerations) * lag < _UNSETTLED * abs(speeds)
+    moving = steady & (abs(speeds) > 0.05 * abs(speeds).max())
+    if moving.sum() < 4:
+        return None
+    both_ways = np.ptp(np.sign(speeds[moving])) > 0
     terms = np.column_stack([np.sign(speeds), speeds, np.full(len(u), float(both_ways))])
     ks, kv, kg = np.linalg.lstsq(terms[moving], u[moving])[0].tolist()
-    lag = model.period / abs(np.log(1 + poles[0]))
     ks, kg = (0.0 if abs(term) < 1e-4 * np.ptp(u) else term for term in (ks, kg))
     return Motor(ks, kv, float(kv * lag), kg) if kv and math.isfinite(kv * lag) else None
+
+
+def _motion(model: Model, point: Floats, of_position: bool) -> tuple[float, float]:
+    """The speed at a point, and its rate of change."""
+    change, slopes = linearise(model, point[:-1], point[-1])
+    rate = float(model.C @ change) / model.period
+    if of_position:
+        return rate, float(model.C @ slopes[:, :-1] @ change) / model.period**2
+    return float(model.C @ point[:-1] + model.d), rate

@@ -21,6 +21,9 @@ from plantfit.pid.responses import respond
 
 DRIVE_NOISE = 0.02  # Of the drive's range, as a standard deviation
 LOAD = 0.1  # Of the drive's range
+MOST_PEAK = 4.0
+_USUAL_PEAK = 2.0
+_PEAK_ROOM = 1.5  # Times the least peak that any PID has
 _OVERSHOOT = 0.03
 _DERIVATIVE_GAINS = 20, 1  # The N of the ISA form, as far as controllers usually let it go
 _DEVIATIONS = 2  # Of the model's uncertainty, over which the loop must stay stable
@@ -87,6 +90,11 @@ class Search:
             return float(travel / 2 * self._sign * np.sign(most))
         unstable = (abs(1 + self._plants[0].poles) > 1).any()
         return float(np.clip(gain * most * (0.2 if unstable else 0.6), -travel / 2, travel / 2))
+
+    def usual_peak(self) -> float:
+        """An unstable pole puts a floor under the peak, near which little integral is left."""
+        least = self.best(Form(), 1.0).sensitivity_peak
+        return min(max(_USUAL_PEAK, _PEAK_ROOM * least), MOST_PEAK)
 
     def best(self, form: Form, peak: float) -> Found:
         """Where no gains keep within `peak`, as on an unstable plant, those that come nearest."""

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 import hand_models
 import plantfit
 from plantfit.cli import main
+from plantfit.control import survey
 from plantfit.control.simulation import simulate_loop
 from plantfit.errors import DesignError
 from plantfit.models.uncertainty import Uncertainty
@@ -81,6 +82,15 @@ def test_what_the_data_leave_unknown_is_not_relied_on():
     assert wary.gains.kp < searched(model).gains.kp / 3 and 0.5 < wary.known_to_hertz < 2
 
 
+def test_an_unstable_plant_gets_room_above_the_least_peak_that_it_allows():
+    levitated = hand_models.sampled([-2000], np.polymul([1, 0, -2000], [0.004, 1]), 0.001)
+    search = Search(levitated, local_plants(levitated), levitated.input_range)
+    usual, tight = (search.best(Form(), peak) for peak in (search.usual_peak(), 2.0))
+    assert 2.5 < usual.sensitivity_peak < 3.2 and usual.gains.ki / tight.gains.ki > 4
+    heater = hand_models.heater()
+    assert Search(heater, local_plants(heater), (0, 100)).usual_peak() == 2
+
+
 def test_a_plant_that_no_pid_can_hold_is_refused():
     with pytest.raises(DesignError, match="No PID"):
         searched(hand_models.sampled([1, -1], [1, -2, 0], 0.05))
@@ -91,6 +101,13 @@ def test_a_motors_constants_come_from_its_model():
     motor = motor_constants(model, local_plants(model)[0])
     assert [motor.ks, motor.kv, motor.ka, motor.kg] == pytest.approx([1.2, 0.5, 0.04, 0], rel=0.01)
     assert motor_constants(hand_models.heater(), local_plants(hand_models.heater())[0]) is None
+
+
+def test_speeds_that_the_data_never_reached_do_not_bend_a_motors_constants():
+    model = hand_models.sampled([8], [0.5, 1, 0], 0.005)
+    visited = np.tile([-0.25, 0.25], (2, 1)) * abs(survey.settled(model, [1.0])[0, :2, None])
+    motor = motor_constants(replace(model, state_range=visited / 4), local_plants(model)[0])
+    assert [motor.ks, motor.kv, motor.ka] == pytest.approx([0, 1 / 8, 1 / 16], abs=0.005)
 
 
 @cache

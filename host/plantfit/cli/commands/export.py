@@ -22,7 +22,11 @@ _OPTIONS = {"pid": {"peak", "limits"}, "c": {"name", "out", "safe", "readings"}}
     metavar="LOW HIGH",
     help="c, arduino: a reading outside these is a fault.",
 )
-@click.option("--peak", type=float, help="pid: the largest sensitivity allowed. [default: 2]")
+@click.option(
+    "--peak",
+    type=float,
+    help="pid: the largest sensitivity allowed; usually 2.",
+)
 @click.option("--limits", type=(float, float), metavar="LOW HIGH", help="pid: the drive's bounds.")
 def export(file: Path, to: str, **options: Any) -> Outcome:
     """Take the model or controller in FILE to a board or a program of your own."""
