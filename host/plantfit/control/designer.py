@@ -59,8 +59,8 @@ _UNSTABLE = "no feedback is both safely stable in every region and quiet enough 
 class Trials:
     """What trials on the plant add to its model.
 
-    `outputs` is the range to verify over. `caution` over one makes the feedback gentler, and
-    `slowness` over one the response. Against stiction the integrator gets a `dead_band`, and the
+    `outputs` is the range to verify over. `caution` over one makes the feedback gentler, and the
+    response is no quicker than `response_rate`, in radians a tick. Against stiction the integrator gets a `dead_band`, and the
     loop must also suit a plant with `least_gain` times the model's. With `play` it must suit
     the lag that backlash adds to a small move.
     """
@@ -68,7 +68,7 @@ class Trials:
     injections: Sequence[Injection] = ()
     outputs: Range | None = None
     caution: float = 1.0
-    slowness: float = 1.0
+    response_rate: float = _FASTEST_RESPONSE
     dead_band: float = 0.0
     least_gain: float = 1.0
     play: bool = False
@@ -158,10 +158,10 @@ class Designer:
         """
         if self.feedback is None:
             return _UNSTABLE
-        rate = min(_FASTEST_RESPONSE, _RESPONSE_LEAD * self.feedback.bandwidth)
+        rate = min(self.trials.response_rate, _RESPONSE_LEAD * self.feedback.bandwidth)
         best, least, worse, reason = None, math.inf, 0, _UNSTABLE
         knees = [math.inf, math.inf]
-        for slower in self.trials.slowness * 1.4 ** np.arange(40):
+        for slower in 1.4 ** np.arange(40):
             response = at_rate(self.plant, rate / slower, self.asked.overshoot)
             ticks = settling_and_overshoot(response.reference)[0]
             if ticks > _LONGEST_SETTLING or worse >= (

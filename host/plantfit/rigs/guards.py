@@ -36,12 +36,18 @@ class Guards:
         self._full = max(abs(end - rig.drive.safe_value) for end in rig.drive.limits)
 
     def add(
-        self, modelled: bool, signal: Excitation | None, driven: bool = True, alone: bool = True
+        self,
+        modelled: bool,
+        signal: Excitation | None,
+        driven: bool = True,
+        alone: bool = True,
+        fed_back: bool = False,
     ) -> None:
-        """A `modelled` table brings better guards of its own. `signal` drives an open loop.
+        """A `modelled` table brings better guards of its own. `signal` is a test signal.
 
         A sensor that is not `driven`, such as one on a disturbance, need not answer the drive.
         Unless the drive acts `alone`, another input may stop a heater's rise dead.
+        A drive that is `fed_back` may fall in order to hold the reading still.
         """
         program, rig, limits = self._program, self._rig, self._rig.limits
         if (limits.min, limits.max) != (None, None):
@@ -53,7 +59,7 @@ class Guards:
         if driven and alone and self._response_time and rig.is_heater and not modelled:
             self._forbid_dead_stop(self._response_time)
         if driven and signal:
-            self._require_following(signal)
+            self._require_following(signal, fed_back)
         if self._first:
             program.at_start(self._first)
             program.steps.insert(start, program.steps.pop())
@@ -132,26 +138,27 @@ class Guards:
         )
         # No steady warming is expected while the power is off, rising or recently reduced.
         slack, relaxed = self._full / 100, {expected: 0.0, **anew}
-        holding = switch(
-            drive - peak, slack / 10, switch(drive - peak, -slack, relaxed, holding), relaxed
-        )
+        # Behind a dead time a cut stops the rise later, when the power may be back.
+        uncut = program.signal("time since a cut", 0, limit, limit)
+        holding = switch(uncut, limit - program.period / 2, relaxed, holding)
+        holding = switch(drive - peak, slack / 10, holding, relaxed)
+        program.set(switch(drive - peak, -slack, {uncut: 0.0}, {uncut: uncut + program.period}))
         program.set(
             switch(drive, self._rig.drive.safe_value + _SMALL * self._full, relaxed, holding)
         )
         fading = {peak: peak + (drive - peak) * (program.period / limit)}
         program.set(switch(drive - peak, 0.0, fading, {peak: drive}))
 
-    def _require_following(self, signal: Excitation) -> None:
-        """In open loop, sum the drive's distance from where it was when the reading last moved.
+    def _require_following(self, signal: Excitation, fed_back: bool) -> None:
+        """Sum the drive's distance from where it was when the reading last moved.
 
         Only a heater must answer from the start: others may have a dead band or a stop to leave.
         """
         program, drives, period = self._program, self._rig.drive, self._program.period
         heater, hold = self._rig.is_heater, max(signal.hold, _LEAST_HOLD) * period
         limit, swing, small = self._response_time or 0.0, self._full, _SMALL / 2
-        if (
-            not heater
-        ):  # The plant's time constant is unknown, so the test signal's timing stands in for it.
+        if not heater:
+            # The plant's time constant is unknown, so the test signal's timing stands in for it.
             limit = max(limit, _HOLDS * hold, signal.samples * period / _HOLDS)
             swing, small = max((signal.span[1] - signal.span[0]) / 2, swing / 5), 3 * _SMALL
         spent = program.signal("drive without response", 0, 2 * limit)
@@ -163,7 +170,7 @@ class Guards:
         up, down = ({spent: spent + (apart * sign - small) * period} for sign in (1, -1))
         energy = (self._drive - drives.safe_value) / self._full
         at_first = {spent: spent + energy * period} if heater else {}
-        still = switch(seen, 0.5, at_first, switch(apart, 0.0, down, up))
+        still = switch(seen, 0.5, at_first, switch(apart, 0.0, {} if fed_back else down, up))
         moved = {spent: 0.0, anchor: self._reading, then: slow, seen: 1.0}
         program.set(self._beyond(self._reading - anchor, still, moved))
         program.let("unanswered", spent, (0, limit), faults.NO_RESPONSE)

@@ -141,9 +141,8 @@ class _Around:
             tested = self._table.kind != "controller" or (loop.is_heater and not modelled)
             signal = plan.dither or plan.signals.get(f"signal {loop.drive.name}")
             driven = self._rig.siso or loop.sensor.name in about["outputs"]
-            guards.add(
-                modelled, signal if tested else None, driven, len(self._rig.recorded[0]) == 1
-            )
+            alone, fed_back = len(self._rig.recorded[0]) == 1, self._table.kind == "controller"
+            guards.add(modelled, signal if tested else None, driven, alone, fed_back)
             program.set({self._port("measured", loop.sensor.name): reading})
         if plan.profile:
             plan.profile.add_to(program, ports["setpoint"])

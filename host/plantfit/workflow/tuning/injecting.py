@@ -32,7 +32,7 @@ class Multisine:
     ) -> Multisine:
         """As strong as the output's `room` allows, and the drive's on either side of `drive`."""
         quick = min(_QUICK[0] / frame.period, _QUICK[1])
-        ticks = max(0.85 * math.tau / bandwidth, quick / 2.2, 80)
+        ticks = max(0.6 * math.tau / bandwidth, quick / 2.2, 80)
         hold = math.ceil(ticks / _LONGEST_PERIOD)
         samples = round(ticks / hold)
         gains = np.interp(math.tau * np.fft.rfftfreq(samples) / hold, loop.frequencies, loop.load)

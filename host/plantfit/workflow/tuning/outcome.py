@@ -8,6 +8,7 @@ from typing import Any
 from plantfit.control.controller import Controller
 from plantfit.control.designer import Trials
 from plantfit.control.specification import Range, span
+from plantfit.control.transfer import continuous
 from plantfit.records.record import Record
 from plantfit.report.judging import Verdict, judge
 from plantfit.tables.table import Table
@@ -98,17 +99,28 @@ class Attempt:
         if (
             not self.proof
             or missed & {"buzz", "chatter", "peak"}
+            or self._rattles
             or (ringing and "hunting" not in missed)
         ):
-            play = trials.play or ("buzz" in missed and self.run.info["motion"] != "level")
-            trials = replace(trials, caution=trials.caution * 1.7, play=play)
-        elif missed & {"overshoot", "error", "verdict"}:
-            trials = replace(trials, slowness=trials.slowness * 1.6)
+            play = self._rattles or ("buzz" in missed and self.run.info["motion"] != "level")
+            trials = replace(trials, caution=trials.caution * 1.7, play=trials.play or play)
+            missed &= {"overshoot"} if self._rattles else set()
+        if missed & {"overshoot", "error", "verdict"}:
+            poles = continuous(self.controller.response.reference.poles)
+            trials = replace(trials, response_rate=float(abs(poles).min()) / 1.6)
         return trials
 
     @property
+    def _rattles(self) -> bool:
+        """Whether a shaft overshoots on a small step, as one does whose gears part."""
+        if not self.proof or self.run.info["motion"] != "speed":
+            return False
+        asked = self.controller.specification.overshoot / 100
+        return self.proof.small_overshoot - asked > _OVERSHOOT[0]
+
+    @property
     def blames_the_model(self) -> bool:
-        if any(self.misses.get(key, (0.0,))[0] > 1 for key in ("buzz", "hunting")):
+        if self._rattles or any(self.misses.get(key, (0.0,))[0] > 1 for key in ("buzz", "hunting")):
             return False  # A loop that keeps moving also overshoots.
         return self._worst in ("overshoot", "verdict", "error")
 

@@ -135,7 +135,7 @@ class _Proving:
         trials, attempts, blamed = Trials(injections, outputs), list[Attempt](), 0
         gentle = self._designed(
             [[model] for rank in models for model in rank],
-            replace(trials, caution=_FIRST_CAUTION, slowness=2.0),
+            replace(trials, caution=_FIRST_CAUTION, response_rate=self._explored.escort.bandwidth),
             {},
         )
         self._progress("Trying a gentle controller on the plant ...")

@@ -1,6 +1,7 @@
 """What the plant itself says of a controller: its loop's margins, and its steps."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -8,10 +9,11 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import detrend
 
+from plantfit.arrays import Floats
 from plantfit.control.controller import Controller
 from plantfit.control.injection import Injection
 from plantfit.control.margins import Margins, frequency_grid
-from plantfit.control.metrics import holds
+from plantfit.control.metrics import holds, swings
 from plantfit.control.plant_set import measured_member
 from plantfit.control.specification import Range, span
 from plantfit.records.record import Record
@@ -21,6 +23,8 @@ from plantfit.workflow.tuning.injecting import bridged
 
 _STEPS = (0.07, 1.0, 0.96, 0.0, 0.55)  # Shares of the range, from the end nearer to the plant
 _NOISE_GROWTH = 2.0  # Of a reading's variance, under feedback and by chance
+_SMALL = 0.12  # Of the range
+_RATTLE = 7  # Swings; a loop with the designed margins makes three at most.
 _QUICK = 1.4, 700  # Seconds, or at most ticks, that a setpoint is held however quick the plant
 
 
@@ -30,6 +34,7 @@ class Proof:
 
     `overshoot` is a share of the step. At rest, the output's worst `error` and its `buzz` are
     shares of the range, and the drive's `chatter`, of which `hunting` is slow, of its span.
+    `small_overshoot` is that of the small steps alone.
     """
 
     run: Record
@@ -38,6 +43,7 @@ class Proof:
     buzz: float
     chatter: float
     hunting: float
+    small_overshoot: float
 
 
 @dataclass(frozen=True)
@@ -97,13 +103,22 @@ def try_steps(bench: Bench, controller: Controller, table: Table, outputs: Range
         setpoints[-1:-1] = [share * max(outputs, key=abs) for share in (0.13, 0.04)]
     promised = min(max(asked.step, span(outputs) / 5), span(outputs) / 2)
     setpoints.append(setpoints[-1] - math.copysign(promised, far - near))
-    linger = max(2 * asked.settling / period, 12 / controller.feedback.bandwidth)
+    # Stiction takes long to show.
+    patience = 7 if bench.rig.motion == "level" else 12
+    linger = max(1.2 * asked.settling / period, patience / controller.feedback.bandwidth)
     linger = max(linger, min(_QUICK[0] / period, _QUICK[1]))
     bench.begin(table, setpoints[0])
     for done, (before, setpoint) in enumerate(pairwise([here, *setpoints])):
         bench.expect(1.3 * linger * (len(setpoints) - done))
         settle(bench, controller, setpoint, abs(setpoint - before), linger)
     return proof_of(bench.taken(), controller, outputs, linger)
+
+
+def _oscillation(signal: Floats) -> float:
+    """The largest amplitude at which it keeps swinging."""
+    sizes = np.sort(abs(signal))
+    fewer = bisect_left(sizes, True, key=lambda size: swings(signal, size) < _RATTLE)
+    return float(sizes[fewer]) if fewer < len(sizes) else 0.0
 
 
 def proof_of(run: Record, controller: Controller, outputs: Range, linger: float) -> Proof:
@@ -116,18 +131,25 @@ def proof_of(run: Record, controller: Controller, outputs: Range, linger: float)
         unseen = (0.5 + 1 / window) * count
     readings, drives, rest = bridged(run.y), bridged(run.u), slice(-round(linger / 2), -window)
     smooth, figures = uniform_filter1d(readings, window), []
+    predicted = bridged(run.extras["prediction"])
     for hold in holds(run):
         error, drive = smooth[hold.ticks] - hold.target, drives[hold.ticks][rest]
         past = (error * np.sign(hold.size)).max() - unseen - 0.003 * span(outputs)
         # An oscillation shows as more scatter than the sensor's own.
         scatter = np.var(detrend(readings[hold.ticks][rest])) - _NOISE_GROWTH * noise**2
+        buzz = math.sqrt(2 * max(0.0, scatter)) - count / 4
+        # Play in the gears rattles in bursts, which may be over before the plant is at rest.
+        arrived = abs(predicted[hold.ticks] - hold.target) <= 0.1 * abs(hold.size)
+        stray = (readings - predicted)[hold.ticks][arrived]
+        buzz = max(buzz, _oscillation(stray) - max(3 * noise, count))
         figures.append(
             (
                 past / abs(hold.size),
                 (abs(error[rest]).max() - 1.5 * unseen) / span(outputs),
-                (math.sqrt(2 * max(0.0, scatter)) - count / 4) / span(outputs),
+                buzz / span(outputs),
                 drive.std() / span(controller.specification.limits),
                 uniform_filter1d(drive, 4 * window).std() / span(controller.specification.limits),
+                past / abs(hold.size) * (abs(hold.size) < _SMALL * span(outputs)),
             )
         )
     return Proof(run, *np.max(figures, axis=0, initial=0.0).tolist())
