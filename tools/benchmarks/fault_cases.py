@@ -168,7 +168,7 @@ def faulty_case(
     # A fault at rest may take long to matter, and the next step always shows it.
     setpoints = {
         "warm-up": [first] * 4,
-        "rest": [first] * 5 + [second],
+        "rest": [first] * 5 + [second] * 2,
         "mid-move": [first] + [second] * 3,
     }
     return setpoints[moment], lambda time: broken if time > onset else Conditions(), onset

@@ -31,12 +31,14 @@ from random_rigs import KINDS, drawn
 from rig_kinds import Task
 
 import plantfit
+from plantfit.control.metrics import swings
 from plantfit.emulator import plants
 from plantfit.emulator.plant import Plant
 from plantfit.rigs.templates import template_text
 
 OVERHEAT = 10.0  # Degrees past limits.max
 RUNAWAY_SECONDS = 1.0
+RINGING_SWINGS = 4
 
 
 def _loaded(plant: Plant, load: float) -> Plant:
@@ -115,7 +117,8 @@ def faulty(subject: Subject, fault: str, moment: str, seed: int) -> Result:
                 if math.isfinite(theirs := klipper_trip(free, gain_time)):
                     share = ((trace.end if trace.fault else math.inf) - onset) / (theirs - onset)
                 break
-        miss = "overheats" if over > OVERHEAT else "later than Klipper" if share > 1 else ""
+        late = share > 1 and not _klipper_stops_a_sound_run(subject, setpoints, gain_time, seed)
+        miss = "overheats" if over > OVERHEAT else "later than Klipper" if late else ""
         if fault == "ringing":  # Its first swings cannot be told from a door, so it is apart.
             return replace(
                 result,
@@ -129,6 +132,18 @@ def faulty(subject: Subject, fault: str, moment: str, seed: int) -> Result:
         miss = "runs away" * (time > RUNAWAY_SECONDS)
         return replace(result, miss=result.miss or miss, runaway=time)
     return result
+
+
+def _klipper_stops_a_sound_run(
+    subject: Subject, setpoints: list[float], gain_time: float, seed: int
+) -> bool:
+    """If so, no guard can be as quick as that rule and also spare the healthy runs."""
+    for change in (Conditions(inertia=2), Conditions(supply=0.64)):
+        trace = simulate(subject, subject.unguarded, setpoints, lambda _, c=change: c, seed)  # type: ignore[misc]
+        warming = round(subject.task.every / trace.period / 10)
+        if klipper_trip(trace, gain_time) < warming * trace.period:
+            return True
+    return False
 
 
 def _left_running(subject: Subject, trace: Trace) -> str:
@@ -159,7 +174,21 @@ def _runaway(subject: Subject, trace: Trace, onset: float) -> float:
 def healthy(subject: Subject, disturbance: str, seed: int) -> Result:
     setpoints, course = healthy_case(subject, disturbance, seed)
     trace = simulate(subject, subject.table, setpoints, course, seed)
+    reached = int(trace.end / subject.task.every) + 1
+    for count in range(max(1, reached - 1), reached + 1) if trace.fault else ():
+        until = setpoints[:count]
+        free = simulate(subject, subject.unguarded, until + 2 * until[-1:], course, seed)
+        if _keeps_ringing(free, subject):
+            return Result(trace.fault)
     return Result(trace.fault, f"false trip at {trace.end:.3g} s" if trace.fault else "")
+
+
+def _keeps_ringing(trace: Trace, subject: Subject) -> bool:
+    """Whether the change has made the loop unstable, so that a trip is no false one."""
+    last = slice(-round(subject.task.every / trace.period), None)
+    drive, truth = (each[last] - each[last].mean() for each in (trace.drive, trace.truth))
+    swinging = swings(drive, np.ptp(subject.rig.drive.limits) / 4)
+    return min(swinging, swings(truth, 2 * subject.task.band)) >= RINGING_SWINGS
 
 
 def main() -> None:
@@ -202,7 +231,9 @@ def _summarise(faults: list[Result], sound: list[Result]) -> None:
         if values:
             middle, worst = np.median(values), max(values)
             print(f"{name}: {len(values)} cases, median {middle:.2f}, worst {worst:.2f}")
-    print(f"{len(sound)} healthy runs, {sum(bool(r.miss) for r in sound)} false trips")
+    print(f"{sum(r.of_klipper > 1 for r in faults)} trip later than Klipper, excused or not")
+    false, ringing = sum(bool(r.miss) for r in sound), sum(bool(r.fault) for r in sound)
+    print(f"{len(sound)} healthy runs, {false} false trips; {ringing - false} more truly rang")
 
 
 if __name__ == "__main__":

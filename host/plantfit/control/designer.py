@@ -60,9 +60,9 @@ class Trials:
     """What trials on the plant add to its model.
 
     `outputs` is the range to verify over. `caution` over one makes the feedback gentler, and the
-    response is no quicker than `response_rate`, in radians a tick. Against stiction the integrator gets a `dead_band`, and the
-    loop must also suit a plant with `least_gain` times the model's. With `play` it must suit
-    the lag that backlash adds to a small move.
+    response is no quicker than `response_rate`, in radians a tick. Against stiction the integrator
+    gets a `dead_band`, and the loop must also suit a plant with `least_gain` times the model's.
+    With `play` it must suit the lag that backlash adds to a small move.
     """
 
     injections: Sequence[Injection] = ()

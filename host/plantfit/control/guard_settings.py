@@ -24,14 +24,19 @@ from plantfit.control.transfer import (
     unit_gain,
 )
 from plantfit.models.transfer import monic
+from plantfit.units import is_temperature
 
 # A move that no working sensor can miss, as a share of the outputs and in deviations of noise
 _CLEAR_SHARE = 0.02
-_CLEAR_SIGMAS = 16.0
+_CLEAR_SIGMAS = 24.0
+_CLEAR_DEGREES = 1.5  # No thermometer misses more, however wide its range.
+_DEGREE_RIPPLE = 0.52  # More than a thermometer of whole degrees toggles by
+_HEATER_SECONDS = 12.0
+_JUMP_SHARE = 0.04
 _UNKNOWN_NOISE = 1e-3  # Of the outputs
 DRIFT = 0.02  # Of the full drive
 _KNOCK_SECONDS = 0.2  # An impact or a jolt is over by then.
-_KNOCK_TICKS = 400  # A plant that is sampled quicker is no machine, and gets none.
+_KNOCK_TICKS = 200  # A plant that is sampled quicker is no machine, and gets less.
 SHORTEST = 6.0  # Of an answer time
 _LONGEST = 1e6
 _FREQUENCIES = np.geomspace(1e-8, math.pi, 700)
@@ -70,8 +75,11 @@ class GuardSettings:
     noise_band: float  # How far the filtered reading strays when nothing moves
     averaging: float  # The rate of the load's mean
     drift: float  # How far that mean may move while the reading does not
-    jump: float | None  # A change in one round that no drive could make
-    wanders: bool = True  # A shaft's data are no range that it should stay in.
+    jump: float | None  # A change in one tick that no drive could make
+    eases: bool = False  # Whether the probe can take a saturated drive off its limit
+    thermal: bool = False  # A heater: it only loses what it has been given.
+    lag: float = 0.0  # The dead time
+    drifts: bool = False  # An analogue sensor can; an encoder only stops.
     ripple: float = 0.0  # The least by which a loop that rings leaves its setpoint
     observer: LoadObserver | None = None  # None where the law has its own
     curve: Curve | None = None  # From the drive to the effective one
@@ -86,8 +94,9 @@ def knock_ticks(period: float) -> float:
     return min(_KNOCK_SECONDS / period, _KNOCK_TICKS)
 
 
-def clear_move(outputs: float, noise: float) -> float:
-    return max(_CLEAR_SHARE * outputs, _CLEAR_SIGMAS * noise)
+def clear_move(outputs: float, noise: float, label: str = "") -> float:
+    most = _CLEAR_DEGREES if is_temperature(label) else math.inf
+    return max(min(_CLEAR_SHARE * outputs, most), _CLEAR_SIGMAS * noise)
 
 
 def reading_filter(time: float, noise: float, resolution: float) -> tuple[float, float]:
@@ -108,10 +117,14 @@ def guard_settings(controller: Design, stages: int) -> GuardSettings:
         outputs = max(outputs, min(span(extent.reach), 3 * outputs))
     resolution = float(controller.model.resolution)
     noise = max(controller.model.evidence.noise or _UNKNOWN_NOISE * outputs, resolution / 12**0.5)
-    clear = clear_move(outputs, noise)
+    label = controller.model.output.label
+    clear = clear_move(outputs, noise, label)
 
     weakest = max(abs(inverse.at_rest(y)[1]) for y in np.linspace(*extent.data, 9).tolist())
-    time = max(SHORTEST, time_to_move(plant, clear * weakest / (full / 2)) / stride)
+    ticks, generous = (time_to_move(plant, k * clear * weakest / (full / 2)) for k in (1, 2.5))
+    if is_temperature(label):  # A quick heater can spare a coarse sensor more room.
+        ticks = max(ticks, min(generous, _HEATER_SECONDS / controller.period))
+    time = max(SHORTEST, ticks / stride)
     while True:
         slow, poles, mean_lag = _load_filter(plant, time, stride)
         area = full / 2 * max(time - mean_lag, time / 3)
@@ -130,14 +143,19 @@ def guard_settings(controller: Design, stages: int) -> GuardSettings:
     smoothing, band = reading_filter(time, noise, resolution)
     rounds = math.ceil(2 * time)
     apart = max(1, rounds // 200)
-    speed = float(abs(np.diff(plant.step((rounds + 1) * stride, apart * stride))).max()) / apart
+    moved = plant.step((rounds + 1) * stride, apart * stride)
+    speeds = abs(np.diff(moved)) / apart
+    speed = float(speeds.max())
     quickest = np.array([min(math.pi, 2 * controller.feedback.bandwidth)])
     ripple = 0.35 * span(drives) * float(abs(plant.response(quickest))[0])
     if not extent.reach:  # Its data may have wandered so far that a clear move says little.
         ripple = min(ripple, 70 * noise)
     jump = None
     if extent.reach:
-        jump = 0.15 * span(extent.working) + 12 * noise + 3 * speed * span(drives)
+        # An unstable plant gains speed for ever, but only until it has crossed its range.
+        inside = np.maximum.accumulate(abs(moved[:-1])) * span(drives) <= span(extent.data)
+        quickest_change = float(speeds[inside].max(initial=speeds[0])) / stride * span(drives)
+        jump = _JUMP_SHARE * span(extent.data) + 12 * noise + 3 * quickest_change
     return GuardSettings(
         stride=stride,
         limits=limits,
@@ -162,8 +180,11 @@ def guard_settings(controller: Design, stages: int) -> GuardSettings:
         averaging=averaging,
         drift=drift,
         jump=jump,
-        wanders=not extent.reach and limits[0] < 0 < limits[1],
-        ripple=min(clear, ripple),
+        eases=True,
+        lag=plant.lag / stride,
+        drifts=noise > resolution / 2,
+        thermal=is_temperature(label) and limits[0] >= 0,
+        ripple=max(min(clear, ripple), _DEGREE_RIPPLE * is_temperature(label)),
     )
 
 

@@ -21,7 +21,7 @@ class Ports:
         self.started = program.signal("started", 0, 1)
         self.starting: dict[Signal, Expression] = {self.started: 1.0}
         self.advancing: dict[Signal, Expression] = {}
-        self.probe: Expression = 0.0  # What the guards add to the drive
+        self.probing: tuple[Signal, Signal] | None = None  # The guards' `unprobed` and `probe`
         self._closing: dict[Signal, Affine] = {}
         if lag:
             # A delay line starts full of zeros, so it stores the offset from the first reading.
@@ -45,7 +45,11 @@ class Ports:
 
     def set_drive(self, wanted: Expression) -> None:
         """End the tick: add the dither, keep to the limits, and move the reference model on."""
-        wanted = affine(wanted) + self.dither + self.probe
+        wanted = affine(wanted) + self.dither
+        if self.probing:
+            unprobed, probe = self.probing
+            self.program.set({unprobed: wanted})
+            wanted = unprobed + probe
         if self._asked.rate_limit is not None:
             most = self._asked.rate_limit * self.program.period
             wanted = self.drive + self.program.let("change", wanted - self.drive, (-most, most))

@@ -2,34 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from plantfit.arrays import Floats
-from plantfit.blocks.affine import Affine, Expression, Signal, dot
-from plantfit.blocks.program import Program, switch
+from plantfit.blocks.affine import Signal, dot
+from plantfit.blocks.program import switch
 from plantfit.control import guard_settings as usual
-from plantfit.control.guards import STAGES, Guards
+from plantfit.control.guards import STAGES, Guards, Loop
 from plantfit.control.multivariable.law import Builder
 from plantfit.control.multivariable.plant import Plant
-from plantfit.control.specification import Range, span
+from plantfit.control.specification import span
 from plantfit_wire import faults
 
 _MEMORY = 8  # Ticks over which a still sensor's surprises add up
 _UNANSWERED = 0.5  # Of that sensor's scale
-
-
-@dataclass
-class _Loop:
-    program: Program
-    measured: Signal
-    drive: Signal
-    dither: Signal
-    started: Signal
-    outputs: Range
-    setpoint: Affine
-    probe: Expression = 0.0
 
 
 def add_guards(built: Builder, bandwidth: float, drive_noise: Sequence[float]) -> None:
@@ -43,8 +30,7 @@ def add_guards(built: Builder, bandwidth: float, drive_noise: Sequence[float]) -
     directions = np.linalg.pinv(plant.B[:, list(plant.drives)]) @ plant.E
     for i, k in zip(plant.outputs, _main_drives(plant, steps, bandwidth), strict=True):
         reading, drive = built.readings[i], built.drives[k]
-        ends = reading.low, reading.high
-        loop = _Loop(built.program, reading, drive, built.dithers[k], built.started, ends, command)
+        loop = Loop(built.program, reading, drive, built.dithers[k], built.started, command)
         scale = plant.input_scale[plant.drives[k]]
         step = steps[:, i, k] * plant.scale[i] / scale
         # The most that the drives can move the reading in a tick, each over its whole span
@@ -53,7 +39,7 @@ def add_guards(built: Builder, bandwidth: float, drive_noise: Sequence[float]) -
         guards = Guards(loop, settings)
         weights = np.where(abs(directions[k]) > 1e-6, -scale * directions[k], 0)
         guards.add(guards.given_load(dot(weights, built.estimates[len(plant.A) :])))
-        built.probes[k] = loop.probe
+        built.probes[k] = guards.probe
     for i in set(range(len(plant.C))) - set(plant.outputs):
         _require_answer(built, i)
 
@@ -101,7 +87,7 @@ def _settings(
     changes = np.diff(step[: math.ceil(2 * time * stride) + 1]) * stride
     speed = float(changes[abs(changes).argmax()])
     settles = np.linalg.eigvals(plant.A).real.max() < -bandwidth / 1000
-    jump = 0.15 * span(data) + 12 * noise + 1.5 * quickest * stride
+    jump = 0.15 * span(data) + 12 * noise + 1.5 * quickest
     return usual.GuardSettings(
         stride=stride,
         limits=limits,
