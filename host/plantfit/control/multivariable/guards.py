@@ -9,7 +9,8 @@ from plantfit.arrays import Floats
 from plantfit.blocks.affine import Signal, dot
 from plantfit.blocks.program import switch
 from plantfit.control import guard_settings as usual
-from plantfit.control.guards import STAGES, Guards, Loop
+from plantfit.control.guards import Guards
+from plantfit.control.load_estimate import STAGES, Loop
 from plantfit.control.multivariable.law import Builder
 from plantfit.control.multivariable.plant import Plant
 from plantfit.control.specification import span
@@ -38,7 +39,7 @@ def add_guards(built: Builder, bandwidth: float, drive_noise: Sequence[float]) -
         settings = _settings(built, i, drive, step, bandwidth, drive_noise[k], float(quickest))
         guards = Guards(loop, settings)
         weights = np.where(abs(directions[k]) > 1e-6, -scale * directions[k], 0)
-        guards.add(guards.given_load(dot(weights, built.estimates[len(plant.A) :])))
+        guards.add(dot(weights, built.estimates[len(plant.A) :]))
         built.probes[k] = guards.probe
     for i in set(range(len(plant.C))) - set(plant.outputs):
         _require_answer(built, i)
