@@ -14,7 +14,11 @@ from plantfit.report.control_summaries import controller_summary, run_summary
 from plantfit.report.frequency_charts import bode_chart, loop_chart, pole_chart
 from plantfit.report.model_charts import static_chart, step_chart
 from plantfit.report.model_summaries import log_summary, model_summary
-from plantfit.report.multivariable import multivariable_chart, multivariable_summary
+from plantfit.report.multivariable import (
+    multivariable_chart,
+    multivariable_loop_chart,
+    multivariable_summary,
+)
 from plantfit.report.region_chart import region_chart
 from plantfit.report.subjects import AnyController, Log, Subjects
 from plantfit.report.summary import Summary
@@ -96,7 +100,10 @@ def _model(name: str, model: Model, subjects: Subjects) -> Section:
 
 def _controller(name: str, controller: AnyController) -> Section:
     if not isinstance(controller, Controller):
-        drawn = {"predicted": lambda: multivariable_chart(controller)}
+        drawn = {
+            "predicted": lambda: multivariable_chart(controller),
+            "loop": lambda: multivariable_loop_chart(controller),
+        }
         return Section("controller", name, lambda: multivariable_summary(controller), drawn)
     charts = {
         "predicted": lambda: predicted_chart(controller),

@@ -1,17 +1,24 @@
-"""The verdict on a controller of several channels, and its predicted steps."""
+"""The verdict on a controller of several channels, its predicted steps and its loops."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
+from plantfit.arrays import Complexes, Floats
 from plantfit.control.multivariable.controller import MultivariableController
 from plantfit.records.record import Finding, Record
-from plantfit.report.chart import Chart
+from plantfit.report.chart import GREEN, ORANGE, Chart, Panel, Series, guide
 from plantfit.report.control_summaries import SAFE_PEAK
+from plantfit.report.frequency_charts import FREQUENCY
 from plantfit.report.summary import Summary, Table
 from plantfit.report.time_charts import run_chart
 from plantfit.tables.checked import compile_table
 from plantfit.units import amount, time_text
+
+_LOAD = 0.005  # Of a drive's span, RMS: well above its rounding, and too small to saturate it
+_BELOW_BANDWIDTH = 30
+_MOST_TICKS = 1 << 18
 
 
 def multivariable_summary(controller: MultivariableController) -> Summary:
@@ -75,3 +82,45 @@ def multivariable_chart(controller: MultivariableController) -> Chart:
     extras = dict(zip(names, setpoints.T, strict=True))
     chart = run_chart(Record(u, y, model.period, model.input, model.output, extras), "predicted")
     return replace(chart, title="Predicted steps", caption="The controller against its own model.")
+
+
+def multivariable_loop_chart(controller: MultivariableController) -> Chart | None:
+    """From the table's own answer, on the model, to a multisine of load at each drive in turn."""
+    from plantfit.control.multivariable.simulation import Simulation  # It loads numba.
+
+    model, asked, table = controller.model, controller.specification, compile_table(controller)
+    centre = np.array(list(controller.centre.values()))
+    drives = [at for at, channel in enumerate(model.inputs) if not channel.disturbance]
+    spans = np.array([np.ptp(asked.limits.get(c.name, (0, 1))) for c in model.inputs])
+    slowest = min(controller.margins.bandwidth * model.period, 1.0)
+    ticks = round(min(math.tau * _BELOW_BANDWIDTH / slowest + 20 * max(model.lags), _MOST_TICKS))
+    bins = np.unique(np.geomspace(1, 0.48 * ticks, 120).astype(int))
+    spectrum = np.zeros(ticks // 2 + 1, complex)
+    spectrum[bins] = np.exp(1j * np.random.default_rng(0).uniform(0, math.tau, len(bins)))
+    sines = np.fft.irfft(spectrum, ticks)
+    sines *= _LOAD / sines.std()
+
+    def answer(spread: Floats) -> Complexes:
+        loop = Simulation(table.start(), model, asked, centre)
+        u = loop.run(2 * ticks, centre, np.outer(np.tile(sines, 2), spread))[0][ticks:]
+        found = np.fft.rfft(-u / spans, ticks, axis=0)[bins][:, drives]
+        return np.full_like(found, np.nan) if loop.fault else found
+
+    given = np.fft.rfft(sines)[bins, None, None]
+    closed = np.dstack([answer(spread) for spread in np.diag(spans)[drives]]) / given
+    if np.isnan(closed).any():
+        return None
+    hertz = bins / (ticks * model.period)
+    series = [
+        Series(name, hertz, np.linalg.norm(response, 2, axis=(1, 2)), shade)
+        for name, response, shade in (
+            ("sensitivity", np.eye(len(drives)) - closed, ORANGE),
+            ("closed loop", closed, GREEN),
+        )
+    ]
+    panel = Panel("gain", [*series, guide(hertz[[0, -1]], [1, 1])], log=True, limits=(1e-2, 10))
+    caption = (
+        "The largest singular values at the drives, in the middle of the setpoints. The margins "
+        "also cover the sensors, and the ends of the setpoints."
+    )
+    return Chart("Feedback loops", FREQUENCY, [panel], caption, log=True)

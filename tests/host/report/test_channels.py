@@ -63,3 +63,14 @@ def test_a_single_loop_is_asked_for(model, command):
         "3 inputs and 2 outputs, but"
         in run(f"{command} model.json --port emulator:heater")["error"]
     )
+
+
+def test_a_controller_has_its_steps_and_the_sensitivity_that_its_margins_state():
+    controller = plantfit.design(two_heaters(), setpoints=(40, 50))
+    figure = plantfit.plot(controller)
+    curves = {line.get_label(): line.get_ydata() for axes in figure.axes for line in axes.lines}
+    assert curves["predicted"][-1] == pytest.approx(controller.predicted["T2"].target, abs=0.05)
+    assert curves["sensitivity"].max() == pytest.approx(
+        controller.margins.sensitivity_peak, rel=0.05
+    )
+    assert curves["closed loop"][0] == pytest.approx(1, abs=0.05)
