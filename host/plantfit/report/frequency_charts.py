@@ -97,7 +97,10 @@ def loop_chart(controller: Controller) -> Chart:
         )
     ]
     ends = hertz[shown][[0, -1]]
-    phases = [Series("", hertz[shown], _degrees(loop.open)[shown]), guide(ends, [-180, -180])]
+    phase = _degrees(loop.open)[shown]
+    # On the branch where the margin is read from -180, whatever an unstable pole adds
+    phase -= 360 * np.ceil(phase[abs(loop.open[shown]) >= 1][-1:].sum() / 360)
+    phases = [Series("", hertz[shown], phase), guide(ends, [-180, -180])]
     panels = [
         Panel("gain", [*gains, guide(ends, [1, 1])], 1.7, log=True, limits=(1e-3, 1e3)),
         _phase_panel(phases),

@@ -6,6 +6,7 @@ import numpy as np
 
 from plantfit.arrays import Floats
 from plantfit.identify.diagnosis import integrates
+from plantfit.identify.runs import horizon_for
 from plantfit.models.equilibria import equilibrium
 from plantfit.models.model import Model
 from plantfit.models.simulation import simulate
@@ -34,6 +35,8 @@ def keeps_moving(model: Model) -> bool:
 
 def step_chart(model: Model) -> Chart:
     """A polytopic model takes steps of several sizes, to show how they differ."""
+    if _is_unstable(model):
+        return _growth_chart(model)
     low, high = model.input_range
     base = 0.0 if low <= 0 <= high else (low + high) / 2
     ends = sorted((low - base, high - base), key=abs)
@@ -59,6 +62,26 @@ def step_chart(model: Model) -> Chart:
     return Chart("Step response", TIME, [panel], "" if linear else caption)
 
 
+def _is_unstable(model: Model) -> bool:
+    return horizon_for(model, _LONGEST) is not None
+
+
+def _growth_chart(model: Model) -> Chart:
+    """A large step would only show the bounds at which the model's states are held."""
+    model = replace(model, state_limits=None)
+    rest = equilibrium(model, output=float(np.mean(model.output_range or 0.0)))
+    samples = max(20, 4 * (horizon_for(model, _LONGEST) or 0)) + max(model.lags)
+    size = 1e-4 * (np.ptp(model.input_range) or 1.0)
+    idle, moved = (
+        simulate(model, np.append(rest.input, np.full(samples, u)), state=rest.state)
+        for u in (rest.input, rest.input + size)
+    )
+    series = Series("", np.arange(samples) * model.period, (moved - idle)[1:] / size, even=True)
+    panel = Panel(f"change ({ratio_unit(model.output, model.input)})", [series])
+    caption = "The plant is unstable. This is a small step from balance, in the middle of the data."
+    return Chart("Step response", TIME, [panel], caption)
+
+
 def static_chart(model: Model, record: Record | None) -> Chart | None:
     """Where each constant input takes the output or, with an integrator, the output's speed."""
     low, high = model.input_range
@@ -73,12 +96,16 @@ def static_chart(model: Model, record: Record | None) -> Chart | None:
         found = [equilibrium(model, input=u) for u in levels.tolist()]
         settled = np.array([point.output if point.exact else np.nan for point in found])
         label = model.output.label
+    caption = "Where the plant settles under a constant input."
+    if _is_unstable(model):
+        caption = "Where a constant input balances the plant. Only feedback holds it there."
+        if model.output_range and not (moves or model.linear):
+            settled[settled != settled.clip(*model.output_range)] = np.nan
     if np.isfinite(settled).sum() < 2 or not np.ptp(levels):
         return None
     series = [Series("model", levels, settled, width=1.6)]
     if record is not None and len((held := _held(record, samples // 2, moves))[0]):
         series.append(Series("end of each long hold", *held, ORANGE, "rings"))
-    caption = "Where the plant settles under a constant input."
     return Chart("Static curve", model.input.label, [Panel(label, series)], caption)
 
 

@@ -48,7 +48,8 @@ def log_summary(log: Log) -> Summary:
             levels.append("check")
             continue
         run = "prediction" if score.horizon else "free run"
-        verdict += f" The {run} of {name} fits {percent(score.fit_percent)} of it."
+        called = "the model" if name == "model" else name
+        verdict += f" The {run} of {called} fits {percent(score.fit_percent)} of it."
         said = {finding.code for finding in model.evidence.findings}
         findings += [finding for finding in score.findings if finding.code not in said]
         if (fit := log.fit(name)) > score.fit_percent + _NOTABLE:

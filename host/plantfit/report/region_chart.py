@@ -72,7 +72,7 @@ def region_chart(model: Model, record: Record | None) -> Chart | None:
     bounds = shown(bounds)
     caption = "Each region is a linear model, numbered as in the table."
     caption += "".join(f" Here {a.channel.name} is {a.meaning}." for a in axes if a.meaning)
-    if np.isnan(errors).any():
+    if np.isnan(errors).any() and (traced or not record):
         caption += " The record misses the grey ones." if traced else " Give a record for errors."
     if not all(_edge(split, plane) for split in splits(model.tree)):
         caption += " Other signals divide the model too: this is a slice through the most data."

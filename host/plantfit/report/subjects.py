@@ -147,7 +147,8 @@ def _add(named: dict[str, Any], name: str, thing: object) -> None:
 def _is_run(record: Record) -> bool:
     """An experiment under a controller, with dither, is data to fit and no run."""
     extras = {name.split(" ")[0] for name in record.extras}  # Of several outputs: "setpoint T1"
-    experiment = {"setpoint", "dither"} <= extras
+    dithered = any(name.startswith("dither") and row.any() for name, row in record.extras.items())
+    experiment = dithered and "setpoint" in extras
     return bool({"reference", "prediction"} & extras) and not experiment
 
 

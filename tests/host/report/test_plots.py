@@ -13,9 +13,12 @@ import hand_models
 import plantfit
 from plantfit.models.building import mass_spring_damper
 from plantfit.models.tree import mapped
+from plantfit.report.catalogue import sections_of
 from plantfit.report.chart import thinned
 from plantfit.report.figures import demo_figure, response_figure, sweep_figure
+from plantfit.report.model_charts import static_chart
 from plantfit.report.region_chart import region_chart
+from plantfit.report.subjects import gather
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -124,6 +127,26 @@ def test_a_run_overlays_reference_prediction_and_measurement(run):
 def test_the_loop_chart_peaks_where_the_margins_say(controller):
     sensitivity = lines(plantfit.plot(controller, chart="loop"))["sensitivity"][1]
     assert sensitivity.max() == pytest.approx(controller.margins[0].sensitivity_peak, rel=0.01)
+
+
+def test_an_unstable_plant_is_not_drawn_as_one_that_settles():
+    ranges = {"input_range": (-5, 5), "output_range": (-1, 1)}
+    model = plantfit.from_continuous([1], [1, 0, -1], 0.02, **ranges)
+    time, change = only_line(plantfit.plot(model, chart="step"))
+    assert change == pytest.approx(np.cosh(time) - 1, abs=1e-3)
+    assert "Only feedback holds" in static_chart(model, None).caption
+    loop = plantfit.plot(controller := plantfit.design(model), chart="loop")
+    crossover = np.flatnonzero(lines(loop)["open loop"][1] >= 1)[-1]
+    margin = only_line(loop, 1)[1][crossover] + 180
+    assert margin == pytest.approx(controller.margins[0].phase, abs=3)
+
+
+def test_a_run_whose_dither_stayed_at_zero_is_a_run(run):
+    def kind(dither):
+        subjects = gather([replace(run, extras={**run.extras, "dither": dither})])
+        return sections_of(subjects)[0].kind
+
+    assert (kind(np.zeros(len(run))), kind(np.ones(len(run)))) == ("run", "record")
 
 
 def test_the_demo_compares_with_the_pid(record, model, run):
