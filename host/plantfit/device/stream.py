@@ -15,6 +15,7 @@ from plantfit_wire import faults, layout, messages
 
 _QUICK = 0.001
 _SILENT_READS = 40
+_STAMPED = layout.DRIVE - layout.MEASURED  # Of the words logged
 _ORDER = ("drive", "measured", "setpoint", "reference", "prediction", "dither")
 
 
@@ -34,6 +35,8 @@ class Stream:
         self.columns = [name for name in _ORDER if name in ports and ports[name][0] in logged]
         self._first_place = layout.LOGGED if "drives" in description else layout.MEASURED
         self.columns = description["plan"].get("columns", self.columns)
+        drives = [ports[name][0] for name in self.columns if name.split(" ")[0] == "drive"]
+        self._drives = [_STAMPED, *(place - self._first_place for place in drives)]
         self.expect(description)
         self._first = first
         self.count = 0  # Samples taken so far, those lost included
@@ -88,8 +91,8 @@ class Stream:
         self.lost += gap
         self.count = first + len(words)
         words = words.astype(np.int64)
-        stamps = words[:, layout.DRIVE - layout.MEASURED] & layout.STAMP_MASK
-        words[:, layout.DRIVE - layout.MEASURED] -= stamps
+        stamps = words[:, _STAMPED] & layout.STAMP_MASK
+        words[:, self._drives] &= ~layout.STAMP_MASK  # Of every drive, so that all round alike
         if self.took_over is None and self._newest in stamps:
             self.took_over = first + int(np.argmax(stamps == self._newest))
         rows = np.full((len(words), len(self.columns)), np.nan)
