@@ -86,7 +86,9 @@ class Pid:
             f"PID of {model.output.label} by {model.input.label}, every {time_text(gains.period)}",
             f"  parallel    kp {gains.kp:.4g}, ki {gains.ki:.4g} /s, kd {gains.kd:.4g} s",
             f"  ISA         {isa}",
-            f"  derivative  of the measurement, through a filter of {time_text(gains.filter)}",
+            f"  derivative  of the measurement, through a filter of {time_text(gains.filter)}"
+            if gains.kd
+            else "  derivative  none: a PI is best here",
             f"  weight      {gains.setpoint_weight:.2f} of the setpoint in the proportional term",
             f"  drive       {low:g} to {high:g}, where the integral must stop"
             + " (only what the data covered: give --limits)" * guessed,
