@@ -76,7 +76,9 @@ def _growth_chart(model: Model) -> Chart:
         simulate(model, np.append(rest.input, np.full(samples, u)), state=rest.state)
         for u in (rest.input, rest.input + size)
     )
-    series = Series("", np.arange(samples) * model.period, (moved - idle)[1:] / size, even=True)
+    series = Series(
+        "", np.arange(samples, dtype=float) * model.period, (moved - idle)[1:] / size, even=True
+    )
     panel = Panel(f"change ({ratio_unit(model.output, model.input)})", [series])
     caption = "The plant is unstable. This is a small step from balance, in the middle of the data."
     return Chart("Step response", TIME, [panel], caption)

@@ -103,7 +103,7 @@ def multivariable_loop_chart(controller: MultivariableController) -> Chart | Non
     def answer(spread: Floats) -> Complexes:
         loop = Simulation(table.start(), model, asked, centre)
         u = loop.run(2 * ticks, centre, np.outer(np.tile(sines, 2), spread))[0][ticks:]
-        found = np.fft.rfft(-u / spans, ticks, axis=0)[bins][:, drives]
+        found: Complexes = np.fft.rfft(-u / spans, ticks, axis=0)[bins][:, drives]
         return np.full_like(found, np.nan) if loop.fault else found
 
     given = np.fft.rfft(sines)[bins, None, None]
