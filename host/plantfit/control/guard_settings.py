@@ -32,6 +32,7 @@ _CLEAR_SIGMAS = 24.0
 _CLEAR_DEGREES = 1.5  # No thermometer misses more, however wide its range.
 _DEGREE_RIPPLE = 0.52  # More than a thermometer of whole degrees toggles by
 _HEATER_SECONDS = 12.0
+_STICTION = 0.1  # Of the full drive
 _JUMP_SHARE = 0.04
 _UNKNOWN_NOISE = 1e-3  # Of the outputs
 DRIFT = 0.02  # Of the full drive
@@ -99,6 +100,15 @@ def clear_move(outputs: float, noise: float, label: str = "") -> float:
     return max(min(_CLEAR_SHARE * outputs, most), _CLEAR_SIGMAS * noise)
 
 
+def largest_jump(outputs: float, noise: float, quickest_change: float) -> float:
+    """From one reading to the next. `quickest_change` is what the drive can do in a tick."""
+    return _JUMP_SHARE * outputs + 12 * noise + 3 * quickest_change
+
+
+def least_ripple(label: str) -> float:
+    return _DEGREE_RIPPLE * is_temperature(label)
+
+
 def reading_filter(time: float, noise: float, resolution: float) -> tuple[float, float]:
     """Its rate for this answer time, and how far it strays when nothing moves."""
     smoothing = min(0.5, 4 / time)
@@ -140,6 +150,8 @@ def guard_settings(controller: Design, stages: int) -> GuardSettings:
     averaging = min(0.5, 2 / time)
     while _deviation(noisy * _lag(averaging)) > drift / 3 and averaging > 0.01 / time:
         averaging /= 1.2
+    if controller.feedback.dead_band:  # The shaft sticks, and a probe would only knock it loose.
+        drift += _STICTION * full
     smoothing, band = reading_filter(time, noise, resolution)
     rounds = math.ceil(2 * time)
     apart = max(1, rounds // 200)
@@ -155,7 +167,7 @@ def guard_settings(controller: Design, stages: int) -> GuardSettings:
         # An unstable plant gains speed for ever, but only until it has crossed its range.
         inside = np.maximum.accumulate(abs(moved[:-1])) * span(drives) <= span(extent.data)
         quickest_change = float(speeds[inside].max(initial=speeds[0])) / stride * span(drives)
-        jump = _JUMP_SHARE * span(extent.data) + 12 * noise + 3 * quickest_change
+        jump = largest_jump(span(extent.data), noise, quickest_change)
     return GuardSettings(
         stride=stride,
         limits=limits,
@@ -184,7 +196,7 @@ def guard_settings(controller: Design, stages: int) -> GuardSettings:
         lag=plant.lag / stride,
         drifts=noise > resolution / 2,
         thermal=is_temperature(label) and limits[0] >= 0,
-        ripple=max(min(clear, ripple), _DEGREE_RIPPLE * is_temperature(label)),
+        ripple=max(min(clear, ripple), least_ripple(label)),
     )
 
 

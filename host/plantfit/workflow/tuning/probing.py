@@ -22,7 +22,7 @@ _MOVE = 0.03  # Of the outputs
 _MOVE_SIGMAS = 20
 _HEIGHT = 1.3  # Of the relay, in the drive that it took past the dead band
 _CLIMB = 8  # Such moves, under the relay
-_CYCLES = 16  # Of the plant's pace, for that climb
+_CYCLES = 14  # Of the plant's pace, for that climb
 
 
 @dataclass(frozen=True)
@@ -121,5 +121,5 @@ def rock(bench: Bench, frame: Frame, rest: Rest, outputs: Range, left: Departure
     def strays() -> bool:
         return bool(abs(bench.recent("measured", 1) - bench.recent("reference", 1)) > 7 * distance)
 
-    bench.wait(max(ticks, 150), strays)
+    bench.wait(max(0.75 * ticks, 120), strays)
     return bench.taken()
