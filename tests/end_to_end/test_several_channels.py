@@ -102,22 +102,49 @@ def test_a_controller_must_suit_the_rig(coupled):
             plantfit.upload(plant, controller, rig=rig)
 
 
-def test_a_motors_true_current_is_kept_in_tuning_and_on_a_quick_full_move():
+def watched_motor(text):
+    """A board, its emulator, and a list that gathers the motor's true currents."""
     motor, currents = motor_with_current(), []
 
     def derivative(x, u):
         currents.append(x[1])
         return motor.derivative(x, u)
 
-    rig = parse_rig(template_text("motor-current").replace('"10s"', '"4s"'))
-    board, _ = board_with(replace(motor, derivative=derivative), rig)
+    return *board_with(replace(motor, derivative=derivative), parse_rig(text)), currents
+
+
+def test_a_motors_true_current_is_kept_in_tuning_on_a_full_move_and_when_let_go_at_speed():
+    def interrupt(session):
+        if session.count > 120:
+            raise KeyboardInterrupt
+
+    board, emulator, currents = watched_motor(template_text("motor-current").replace("10s", "4s"))
     with board:
         assert plantfit.tune(board).verified
         run = plantfit.run(board, setpoint=100, duration=1.5)
+        cut_short = plantfit.run(board, setpoint=100, duration=0.25)
+        with pytest.raises(KeyboardInterrupt):
+            plantfit.run(board, setpoint=130, watch=interrupt)
+        emulator.wiring.output(emulator.time + 0.1)
+    assert len(cut_short) == 125 and np.diff(cut_short.y[-2:, 0]) / run.period > 150
     assert plantfit.judge(run).passed
     assert plantfit.judge(replace(run, y=run.y * [1, 1.2])).findings[0].code == "keep"
     assert max(map(abs, currents)) < 1.05 * 8
     assert abs(run.y[round(1.2 * 0.637 / run.period) :, 0] - 100).max() < 2
+
+
+def test_harsh_rough_gains_keep_a_motors_current():
+    text = template_text("motor-current").replace("10s", "1s").replace("6.0", "1.0")
+    board, emulator, currents = watched_motor(text.replace("2000", "2000\npid = [3, 0, 0.05]"))
+    with board:
+        assert np.ptp(plantfit.record(board).y[:, 0]) > 30
+        emulator.wiring.output(emulator.time + 0.1)
+    assert 6 < max(map(abs, currents)) < 8
+
+
+def test_a_plant_that_starts_on_a_bound_gets_its_signal():
+    rig = parse_rig(TWO_LAGS.replace("max = 3.2", "max = 3.2\nkeep = [0, 3.1]"))
+    assert plantfit.record(two_lags(), rig=rig, duration=0.5).info["signal_share"] == 1
 
 
 def test_a_pendulum_is_tuned_from_rough_gains_and_rises_from_its_prop():
@@ -126,6 +153,10 @@ def test_a_pendulum_is_tuned_from_rough_gains_and_rises_from_its_prop():
         assert plantfit.tune(board).verified
         emulator.run(3)
         run = plantfit.run(board, setpoint=[0, 8], every=6)
+        stick = emulator.time + 5, lambda: setattr(emulator.wiring, "broken", "cart:stuck")
+        emulator.events.append(stick)
+        with pytest.raises(plantfit.FaultError, match="no_response"):
+            plantfit.run(board, setpoint=8, duration=7)
     assert abs(run.y[0, 1]) > 0.14 and run.y[-1] == pytest.approx([8, 0], abs=0.05)
 
 

@@ -20,11 +20,14 @@ from scipy.optimize import differential_evolution
 import plantfit
 from plantfit.arrays import Floats
 from plantfit.control.metrics import settling_ticks
+from plantfit.control.multivariable.design import Designer
+from plantfit.control.multivariable.specification import specified
 from plantfit.emulator.coupled_plants import COUPLED_PLANTS
 from plantfit.emulator.plant import Motion, Plant
 from plantfit.models.transfer import zero_order_hold
 from plantfit.rigs.rig import parse_rig
 from plantfit.rigs.templates import template, template_text
+from plantfit.workflow.channels.designing import compiled
 
 PEAK = 2.0  # Of the PIDs' sensitivity
 TICKS = 400
@@ -129,6 +132,48 @@ def coupling(name: str, folder: Path, with_pids: bool = True) -> None:
         print(f"{name}, {names[index]} by {size:+.3g}: the other moves, and it settles: {said}")
 
 
+def wide(folder: Path) -> None:
+    """The law that follows the operating point, beside the best linear one on the same model."""
+    tanks = COUPLED_PLANTS["four-tanks"]()
+    text = template_text("four-tanks").replace("[9.0, 16.0]", "[3.0, 22.0]")
+
+    def conical(x: Sequence[float], u: Sequence[float]) -> Sequence[float]:
+        areas = [((max(level, 0.0) + 6) / 18) ** 2 for level in x[:2]] + [1, 1]
+        return [rise / area for rise, area in zip(tanks.derivative(x, u), areas, strict=True)]
+
+    def valved(x: Sequence[float], u: Sequence[float]) -> Sequence[float]:
+        return tanks.derivative(x, [volts**2 / 3 for volts in u])
+
+    for name, equations in ("wide", tanks.derivative), ("conical", conical), ("valved", valved):
+        plant = replace(tanks, derivative=equations)
+        following = tuned(plant, rig := parse_rig(text), folder / f"{name}-tanks")
+        model, asked = following.model, specified(following.model)
+        laws = {"as tuned": following}
+        try:
+            laws["linear"] = Designer(model, asked, compiled, True, False).best(1.0)[1]
+        except plantfit.PlantfitError as error:
+            print(f"{name} tanks, linear: {error}")
+        for label, controller in laws.items():
+            loop, said = Loop(plant, rig, controller), []
+            for level in 4.0, 12.0, 20.0:
+                loop.hold({"h1": level, "h2": level}, 900)
+                runs = []
+                for _ in range(REPEATS // 2):
+                    runs.append(loop.hold({"h1": level + 1}, 200).truth - level)
+                    loop.hold({"h1": level}, 200)
+                if any(len(run) < 100 for run in runs):
+                    said.append(f"at {level:g} cm a fault")
+                    break
+                own, other = np.mean(runs, axis=0).T
+                said.append(
+                    f"at {level:g} cm {(settling_ticks(own) or np.inf) * loop.period:.1f} s, "
+                    f"{own.max() - 1:.1%} over, the other {abs(other).max():.1%}"
+                )
+            cost = plantfit.compile_table(controller).machine_seconds
+            bends = len(controller.law.plant.bends)
+            print(f"{name} tanks, {label} ({bends} bends, {cost * 1e6:.0f} us): {'; '.join(said)}")
+
+
 def slopes(plant: Plant, x: Sequence[float], u: Floats, period: float) -> tuple[Floats, Floats]:
     point, n = np.append(x, u), len(x)
     moved = [[point + sign * 1e-5 * way for way in np.eye(len(point))] for sign in (1, -1)]
@@ -206,9 +251,7 @@ def pendulum(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", default=["heaters", "tanks", "crossed", "fan", "motor", "pendulum"]
-    )
+    parser.add_argument("parts", nargs="*")
     parser.add_argument("--keep", type=Path)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -217,11 +260,12 @@ def main() -> None:
             "heaters": lambda: coupling("two-heaters", folder),
             "tanks": lambda: coupling("four-tanks", folder),
             "crossed": lambda: coupling("four-tanks-crossed", folder, with_pids=False),
+            "wide": lambda: wide(folder),
             "fan": lambda: fan(folder),
             "motor": lambda: motor(folder),
             "pendulum": lambda: pendulum(folder),
         }
-        for part in given.parts:
+        for part in given.parts or jobs:
             jobs[part]()
 
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from channel_rigs import Loop, tuned
 
+from plantfit.arrays import Floats
 from plantfit.control.multivariable.controller import MultivariableController
 from plantfit.emulator.coupled_plants import COUPLED_PLANTS
 from plantfit.emulator.plant import Plant
@@ -22,6 +23,7 @@ from plantfit.rigs.rig import Rig
 from plantfit.rigs.templates import template
 
 MOMENTS = ("warm-up", "rest", "mid-move")
+AT_ONCE = "past a limit within a tick"  # A supply that drops at speed does that to a current.
 HEAVIER: dict[str, dict[str, float]] = {
     "two-heaters": {"coupling": 2},
     "hot-end": {"every": 11},
@@ -52,8 +54,12 @@ def course(controller: MultivariableController, draw: Any) -> tuple[list[dict[st
 
 def faulty(
     plant: Plant, rig: Rig, controller: Any, broken: str, moment: str, seed: int
-) -> tuple[str | None, float, dict[str, float]]:
-    """The fault, the seconds until it, and how far each sensor's truth passed its limits."""
+) -> tuple[str | None, float, dict[str, float], float]:
+    """The fault, the seconds until it, and how far each sensor's truth passed its limits.
+
+    A reading that trips `limit` is left out of that, since no guard can act between ticks, and
+    how far it lies beyond comes last.
+    """
     draw, loop = np.random.default_rng(seed), Loop(plant, rig, controller, seed)
     sets, every = course(controller, draw)
     early = draw.uniform(0.01, 0.1)
@@ -65,19 +71,28 @@ def faulty(
     truths = []
     for setpoints in sets:
         trace = loop.hold(setpoints, 2 * every, each_tick)
-        truths.append(trace.truth)
+        truths.append(trace.truth[: -1 if trace.fault == "limit" else None])
         if trace.fault:
             break
     delay = loop.ticks * loop.period - onset
     if rig.is_heater:  # The heat that is on its way still arrives.
         later = (loop.ticks + np.arange(60)) * loop.period
         truths.append(np.vstack([loop.wiring.output(time) for time in later]))
-    truth, passed = np.vstack(truths), {}
+    return (
+        trace.fault,
+        delay,
+        beyond(rig, np.vstack(truths)),
+        max(beyond(rig, trace.truth[-1:]).values()),
+    )
+
+
+def beyond(rig: Rig, truth: Floats) -> dict[str, float]:
+    passed = {}
     for one, values in zip(rig.loops, truth.T, strict=True):
         least, most = one.limits.min, one.limits.max
         above = 0.0 if most is None else values.max() - most
         passed[one.sensor.name] = max(0.0, above, 0.0 if least is None else least - values.min())
-    return trace.fault, delay, passed
+    return passed
 
 
 def healthy(name: str, rig: Rig, controller: Any, kind: str, seed: int) -> str | None:
@@ -101,8 +116,11 @@ def healthy(name: str, rig: Rig, controller: Any, kind: str, seed: int) -> str |
 
     loop = Loop(replace(plant, derivative=derivative), rig, controller, seed)
     for setpoints in sets:
-        if fault := loop.hold(setpoints, 1.5 * every, lambda time: now.__setitem__(0, time)).fault:
-            return fault
+        trace = loop.hold(setpoints, 1.5 * every, lambda time: now.__setitem__(0, time))
+        if trace.fault == "limit" and now[0] - onset < 2 * loop.period:
+            return AT_ONCE
+        if trace.fault:
+            return trace.fault
     return None
 
 
@@ -123,25 +141,27 @@ def main() -> None:
                     faulty(plant, rig, controller, broken, m, s) for m in MOMENTS for s in seeds
                 ]
                 worst = {key: max(each[2][key] for each in found) for key in found[0][2]}
-                latest = max((delay for fault, delay, _ in found if fault), default=0)
+                latest = max((delay for fault, delay, *_ in found if fault), default=0)
+                sudden = max((one[3] for one in found if one[0] == "limit"), default=0)
                 print(
                     f"{name} {broken}: {dict(Counter(one[0] for one in found))}, by {latest:.3g} s"
-                    + "".join(
-                        f"; {key} past its limit by {x:.3g}" for key, x in worst.items() if x
-                    ),
+                    + "".join(f"; {key} past its limit by {x:.3g}" for key, x in worst.items() if x)
+                    + f"; {sudden:.3g} past it at the reading that tripped" * bool(sudden),
                     flush=True,
                 )
                 totals["faults"] += len(found)
                 totals["tripped"] += sum(bool(each[0]) for each in found)
-                totals["passed a limit untripped"] += sum(
-                    any(p.values()) and not f for f, _, p in found
-                )
+                for fault, _, passed, _ in found:
+                    totals["passed a limit " + ("first" if fault else "untripped")] += any(
+                        passed.values()
+                    )
             for kind in ("load", "sag", "slow sag", "other plant"):
                 trips = [healthy(name, rig, controller, kind, s) for s in range(3 * given.seeds)]
                 totals["healthy"] += len(trips)
-                totals["false trips"] += sum(map(bool, trips))
+                totals["false trips"] += sum(trip not in (None, AT_ONCE) for trip in trips)
+                totals[AT_ONCE] += trips.count(AT_ONCE)
                 if any(trips):
-                    print(f"{name}, {kind}: FALSE TRIPS {trips}", flush=True)
+                    print(f"{name}, {kind}: tripped: {dict(Counter(trips))}", flush=True)
     print(dict(totals))
 
 

@@ -30,6 +30,7 @@ def compile_program(
     if "drives" in program.notes:
         places = {name: layout.LOGGED + at for at, name in enumerate(_in_logged_order(ports))}
         reserved = layout.LOGGED + len(places)
+        places["ending"] = layout.SETPOINT  # Unlogged, but the host can set it.
     assembler = Assembler([0] * reserved, lambda _: precise)
     operations: list[Operation] = lowered(program.steps)
     for name, place in places.items():

@@ -46,7 +46,7 @@ class Plan:
 
     @property
     def excited(self) -> bool:
-        return bool(self.dither) or any(not name.startswith("setpoint") for name in self.signals)
+        return bool(self.dither) or any(n.startswith(("signal ", "dither ")) for n in self.signals)
 
 
 def board_period(period: float) -> float:

@@ -19,7 +19,8 @@ from plantfit.records.record import Record
 from plantfit.report.drawing import save_figure
 from plantfit.report.figures import demo_figure
 from plantfit.storage import PathLike, unused
-from plantfit.workflow.channels.tuning import ChannelTuning, following, tune_channels
+from plantfit.workflow.channels.trial import following
+from plantfit.workflow.channels.tuning import ChannelTuning, tune_channels
 from plantfit.workflow.connecting import connect
 from plantfit.workflow.pipeline import SHOWN_STEP, Files, Progress, identify_and_design, trial_steps
 from plantfit.workflow.running import run

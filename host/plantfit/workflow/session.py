@@ -1,6 +1,8 @@
 """One run of a table on a board, from its start to its record."""
 
+import math
 import struct
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, closing, suppress
@@ -24,6 +26,7 @@ from plantfit.tables.channel_ports import columns, named_setpoints
 from plantfit.tables.checked import Compilable, compile_table
 from plantfit.tables.linking import Plan, check_setpoints, link
 from plantfit.tables.table import Table
+from plantfit.workflow.channels.ending import WindingDown, with_ending
 from plantfit_wire import layout, messages
 
 MOST_KEPT = 10_000_000  # Samples held in memory; a longer run's file still has them all.
@@ -62,7 +65,7 @@ class Interrupted(KeyboardInterrupt):
 
 def start(board: Board, table: Table, plan: Plan) -> Table:
     """Returns the table as the board has it."""
-    return send(board, messages.START, link(table, board.rig(), plan))
+    return send(board, messages.START, link(table, board.rig(), with_ending(table, plan)))
 
 
 class Session:
@@ -79,12 +82,14 @@ class Session:
         self._info["board"] = board.identity["machine"]
         self.columns = columns(table, rig, plan.excited)
         self._given_up = False
+        self._winding: WindingDown | None = None
+        self._end = sys.maxsize  # Later samples are of the plant winding down, and are not kept.
         self._stream: Stream
         self._started: Table
 
     @property
     def count(self) -> int:
-        return self._stream.count
+        return min(self._stream.count, self._end)
 
     @property
     def lost(self) -> int:
@@ -162,7 +167,18 @@ class Session:
         self._table, self._plan = table, plan
 
     def stop(self) -> None:
+        self._wind_down()
         self._board.link.request(messages.STOP)
+
+    def _wind_down(self) -> None:
+        """Where switching off at once would pass a `keep`, let the table take the drives off."""
+        if self._winding and not self.finished:
+            slot, self._end = self._started.ports["ending"], self.count
+            payload = struct.pack(messages.PLACED_WORD, slot.place, slot.word(1))
+            self._board.link.request(messages.SET, payload, tries=2)
+            for _, rows in self._stream:
+                if self._winding.is_over(rows):
+                    break
 
     def complete(self, out: PathLike | None = None, watch: Watch | None = None) -> Record:
         """Start, and receive until the end. However that comes, the loop is stopped."""
@@ -179,8 +195,13 @@ class Session:
         require_writable(out)
         self._started = linked = start(self._board, self._table, self._plan)
         self._info |= logging_info(linked.description)
-        self.period *= linked.description["plan"]["every"]
-        self.total = linked.description["plan"]["samples"]
+        self.period *= (every := linked.description["plan"]["every"])
+        self.total = math.ceil(self._plan.samples / every)
+        if ticks := linked.description.get("winding_down"):
+            self._winding, self._end = (
+                WindingDown(self._rig, ticks / every),
+                self.total or self._end,
+            )
         self._stream = Stream(self._board.link, linked.description)
         with ExitStack() as stack:
             writer = None
@@ -190,11 +211,13 @@ class Session:
                 writer = stack.enter_context(RecordWriter(out, *channels, self._info))
                 stack.callback(lambda: writer.note(self._outcome()))
             stack.callback(self._give_up)  # Before the file is closed, which may take time
-            for first, rows in self._stream:
-                if len(rows):
+            for first, received in self._stream:
+                if len(rows := received[: max(0, self._end - first)]):
                     self._keep(first, rows)
                     if writer:
                         writer.append(first, rows)
+                if first >= self._end and self._winding and self._winding.is_over(received):
+                    self._board.link.request(messages.STOP)
                 if watch:
                     watch(self)
                 yield
@@ -207,7 +230,10 @@ class Session:
         if not (self.finished or self._given_up):
             self._given_up = True
             with suppress(BoardError):  # Without a link, the board's lease ends the run.
-                self._board.link.request(messages.STOP, tries=2)
+                try:
+                    self._wind_down()
+                finally:  # A second Ctrl-C stops it at once.
+                    self._board.link.request(messages.STOP, tries=2)
 
     def _keep(self, first: int, rows: Floats) -> None:
         self._chunks.append((first, rows))

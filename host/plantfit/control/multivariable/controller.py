@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from plantfit.blocks.program import Program
+from plantfit.control.multivariable.cross_check import cross_check
 from plantfit.control.multivariable.feedback import Margins
 from plantfit.control.multivariable.guards import add_guards
 from plantfit.control.multivariable.law import Builder, Law
@@ -67,6 +68,8 @@ class MultivariableController:
         """The law alone or, if `guarded`, as its table holds it."""
         bandwidth, noise = self.margins.bandwidth * self.period, list(self.drive_noise.values())
         builder = Builder(self.model, self.specification, self.law)
+        if guarded:
+            cross_check(builder, bandwidth)
         program = builder.build(
             (lambda built: add_guards(built, bandwidth, noise)) if guarded else None
         )
@@ -84,14 +87,14 @@ class MultivariableController:
         }
         if len(names) == 1:
             per_sensor = {key: values[0] for key, values in per_sensor.items()}
-        longest = max(step.settling or 0 for step in (*steps.values(), *self.full_moves.values()))
+        longest = max(step.longest for step in (*steps.values(), *self.full_moves.values()))
         limits = list(asked.limits.values())
         return per_sensor | {"limits": limits, "keep": asked.keep, "full_move": longest}
 
     def _by_size(self, name: str) -> list[list[float]]:
-        """The sizes of the checked step and the full move, and their settling times."""
+        """The sizes of the checked step and the full move, and their slower settling times."""
         both = self.predicted[name], self.full_moves[name]
-        return [[abs(s.target - s.start) for s in both], [s.settling or 0 for s in both]]
+        return [[abs(s.target - s.start) for s in both], [s.longest for s in both]]
 
     def save(self, path: PathLike) -> None:
         """Write the controller to `path` as JSON, which `plantfit.load_controller` opens."""

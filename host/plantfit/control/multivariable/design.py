@@ -1,7 +1,8 @@
 """From a model of several channels to a checked controller: simulation chooses among the laws."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -24,10 +25,10 @@ from plantfit.models.model import Model
 from plantfit.units import time_text
 
 _LONGEST_RESPONSE = 20_000  # Ticks
-_PACES = 1.0, 2.5, 0.4, 0.15  # Of the reference models, beside their loops' own
+_PACES = 1.0, 2.5, 6.0, 0.4, 0.15  # Of the reference models, beside their loops' own
 # The gains in cost for which a dearer law is taken, and a gentler one
 _WORTHWHILE, _MUCH = 0.03, 0.1
-_GENTLER = 5.0
+_GENTLER, _FIRMER = 5.0, 20.0
 _LEAD = 5.0  # The most that a reference model's rate may be of the feedback's bandwidth
 _LATE_BY = 1.1
 _TICK_SHARE = 0.4  # Of the period, for the law in machine code
@@ -58,10 +59,7 @@ class _Candidate:
 
     @property
     def cost(self) -> float:
-        outcome = self.outcome
-        if outcome.failure:
-            return math.inf
-        return float(np.mean(list(outcome.costs.values()))) + outcome.penalty
+        return self.outcome.cost
 
 
 def design_multivariable(
@@ -69,24 +67,32 @@ def design_multivariable(
 ) -> MultivariableController:
     """The options are those of `specified`. A `caution` above one asks for wider margins."""
     asked, found, refusals = specified(model, **options), [], []
-    # The law is linear, so the model must carry on past its data as well.
+    # The law carries on past the data, so the model must as well.
     model = replace(model, state_limits=None)
-    for basis in [model] if model.linear else [model, averaged(model, asked)]:
-        try:
-            found.append(_Designer(model, basis, asked, compile).best(caution))
-        except DesignError as refusal:
-            refusals.append(refusal)
-    if not found:
-        raise refusals[-1]
-    return min(found, key=lambda each: sum(step.settling or 0 for step in each.predicted.values()))
+    for mean in (False,) if model.linear else (True, False):
+        for follows in (False,) if model.linear else (False, True):
+            try:
+                found.append(Designer(model, asked, compile, mean, follows).best(caution))
+            except DesignError as refusal:
+                refusals.append(refusal)
+        if found:
+            return min(found, key=lambda each: each[0])[1]
+    raise refusals[-1]
 
 
-class _Designer:
-    """The gains are made for `basis`, and tried on `model`."""
+class Designer:
+    """The gains are made for the model's `mean` slopes, or for those in the middle.
 
-    def __init__(self, model: Model, basis: Model, asked: Specification, compile: Compile) -> None:
-        self._model, self._basis, self._asked, self._compile = model, basis, asked, compile
-        self._plant = plant = linearised(basis, asked)
+    If the law `follows` the operating point, it makes up for the rest of the model at each tick.
+    """
+
+    def __init__(
+        self, model: Model, asked: Specification, compile: Compile, mean: bool, follows: bool
+    ) -> None:
+        self._model, self._asked, self._compile = model, asked, compile
+        self._basis = averaged(model, asked) if mean and not follows else model
+        plant = linearised(model, asked, mean)
+        self._plant = plant = plant if follows else replace(plant, bends=())
         self._kept = kept_states(model, asked)
         drives, names = list(plant.drives), [channel.name for channel in model.outputs]
         origins, scales = plant.input_origin[drives, None], plant.input_scale[drives, None]
@@ -102,10 +108,18 @@ class _Designer:
             if name in asked.keep
         }
 
-    def best(self, caution: float) -> MultivariableController:
+    def best(self, caution: float) -> tuple[float, MultivariableController]:
+        """Its cost, and the controller."""
         search = Search(self._basis, self._asked, self._plant, caution)
         feedback = search.best()
         best = self._shaped(feedback)
+        # The search sees only loads. A firmer regulator may meet them as well, and step sooner.
+        if not self._is_held_back(best):
+            with suppress(DesignError):
+                firmer = search.best(feedback.weights * _FIRMER)
+                if (lost := max(0.0, firmer.cost - feedback.cost)) < 3 * _MUCH:
+                    tried = self._shaped(firmer)
+                    best = tried if tried.cost + lost < best.cost - _WORTHWHILE else best
         # A gentler regulator rejects loads less well, but asks less of the bounds.
         for step in range(1, 5):
             sound = not (best.outcome.failure or best.outcome.penalty)
@@ -114,7 +128,13 @@ class _Designer:
                 best = tried
             elif sound:
                 break
-        return self._finished(self._inside_bounds(self._looking_ahead(best)))
+        return self._finished(self._inside_bounds(self._looking_ahead(self._polished(best))))
+
+    def _is_held_back(self, best: _Candidate) -> bool:
+        """Whether the bounds, more than the regulator, set how soon each output's step settles."""
+        ticks = best.choice.verifier.stretch * self._model.period
+        steps = best.outcome.steps.values()
+        return all((step.settling or 0) > _LATE_BY * ticks for step in steps)
 
     def _references(self, weights: Floats, quickest: float) -> tuple[Floats, int]:
         """Each reference model, and the ticks in which the slowest loop settles.
@@ -167,26 +187,39 @@ class _Designer:
 
     def _shaped(self, feedback: Feedback) -> _Candidate:
         """The knees and the reference models that do best with this feedback."""
-        # Where the model is wrong, a response far quicker than the feedback would leave a tail.
-        quickest = min(3.0, _LEAD * feedback.margins.bandwidth * self._model.period)
-        references, stretch = self._references(feedback.weights, quickest)
-        spans = 2 * self._plant.scale[list(self._plant.outputs)]
+        references, stretch = self._references(feedback.weights, self._quickest(feedback))
+        spans = np.outer(self._plant.scale[list(self._plant.outputs)], [2, 2])
         verifier = Verifier(self._model, self._asked, stretch)
         first = Lookahead(stretch // 2, 0, 1)
         choice = _Choice(feedback, references, spans, first, verifier)
         choice = self._scanned(choice, "knees", [2 * spans / 3.0**k for k in range(9)], 0.005)
-        paced = [references.copy() for _ in _PACES]
-        for each, pace in zip(paced, _PACES, strict=True):
-            free = [name not in self._asked.settling for name in self._asked.setpoints]
-            each[free, 0] = np.minimum(references[free, 0] * pace, quickest)
-        choice = self._scanned(choice, "references", paced, _WORTHWHILE)
+        choice = self._paced(choice, _PACES, _WORTHWHILE)
         if len(spans) == len(self._limits) > 1:
             choice = self._least_coupled(self._tried(choice)).choice
-        if (choice.knees < spans).any():
-            finer = [choice.knees * 1.22**k for k in range(4, -4, -1)]
-            choice = self._scanned(choice, "knees", finer, 0.001)
         best = self._tried(choice)
         return self._looking_ahead(best) if best.outcome.penalty else best
+
+    def _polished(self, best: _Candidate) -> _Candidate:
+        """The same scans, in finer steps."""
+        choice = self._paced(best.choice, (1.0, 1.25, 1.6), _WORTHWHILE / 3)
+        if (choice.knees < 2 * self._plant.scale[list(self._plant.outputs), None]).any():
+            finer = [choice.knees * 1.22**k for k in range(4, -4, -1)]
+            choice = self._scanned(choice, "knees", finer, 0.001)
+        return min(best, self._tried(choice), key=lambda candidate: candidate.cost)
+
+    def _quickest(self, feedback: Feedback) -> float:
+        """Where the model is wrong, a response far quicker than the feedback would leave a tail."""
+        return min(3.0, _LEAD * feedback.margins.bandwidth * self._model.period)
+
+    def _paced(self, choice: _Choice, paces: Sequence[float], bonus: float) -> _Choice:
+        free = [name not in self._asked.settling for name in self._asked.setpoints]
+        rates = np.outer(paces, choice.references[free, 0]).clip(
+            max=self._quickest(choice.feedback)
+        )
+        values = [choice.references.copy() for _ in paces]
+        for each, rate in zip(values, rates, strict=True):
+            each[free, 0] = rate
+        return self._scanned(choice, "references", values, bonus)
 
     def _least_coupled(self, best: _Candidate) -> _Candidate:
         """With no drive to spare, making up for one may only disturb the other outputs."""
@@ -205,19 +238,22 @@ class _Designer:
         return best
 
     def _scanned(self, choice: _Choice, key: str, values: list[Any], bonus: float) -> _Choice:
-        """Each output takes its row from the value that suits its own moves best.
+        """Each output takes its row from the value that suits its own moves best; a knee, each way.
 
         The values grow ever calmer, and each must gain `bonus` on the one before it.
         """
-        names, costs = list(self._asked.setpoints), []
+        costs, tried = [], {}
         for value in values:
-            one = self._tried(replace(choice, **{key: value})).outcome
-            costs.append([math.inf if one.failure else one.costs[n] + one.penalty for n in names])
+            if (same := value.tobytes()) not in tried:
+                tried[same] = self._tried(replace(choice, **{key: value})).outcome
+            one = tried[same]
+            own = np.full(value.shape, math.inf) if one.failure else np.array([*one.costs.values()])
+            costs.append((own if key == "knees" else own.mean(axis=1, keepdims=True)) + one.penalty)
             calm = all(step.overshoot < 1 for step in one.full_moves.values())
             if calm and not one.failure and (costs[-1] > np.min(costs, axis=0) + _MUCH / 2).all():
                 break
-        chosen = np.argmin(np.transpose(costs) + bonus * np.arange(len(costs)), axis=1)
-        rows: Any = np.array(values)[chosen, np.arange(len(chosen))]
+        chosen = np.argmin([cost + bonus * k for k, cost in enumerate(costs)], axis=0)
+        rows: Any = np.take_along_axis(np.array(values), chosen[None], axis=0)[0]
         return replace(choice, **{key: rows})
 
     def _tried(self, choice: _Choice) -> _Candidate:
@@ -231,8 +267,8 @@ class _Designer:
             return _Candidate(choice, law, Outcome(failure=str(error)))
         outcome = choice.verifier.outcome(table.start)
         outcome.failure = outcome.failure or choice.verifier.after_knock(table.start())
-        if ahead.sensor_windows > 1 and seconds > _TICK_SHARE * self._model.period:
-            outcome.failure = "looking that far ahead takes too long for this period"
+        if (ahead.sensor_windows > 1 or plant.bends) and seconds > _TICK_SHARE * self._model.period:
+            outcome.failure = "the law takes too long for this period"
         return _Candidate(choice, law, outcome)
 
     def _inside_bounds(self, best: _Candidate) -> _Candidate:
@@ -245,7 +281,16 @@ class _Designer:
             best = self._tried(replace(best.choice, lookahead=ahead))
         return best
 
-    def _finished(self, best: _Candidate) -> MultivariableController:
+    def _with_ending(self, best: _Candidate) -> Law:
+        """A motor that is let go at speed brakes with far more current than it ran on."""
+        if not (self._kept and len(best.law.bounds.prompt)):
+            return best.law
+        program = Builder(self._model, self._asked, replace(best.law, winding_down=1)).build()
+        table = self._compile(program, False)[0]
+        ticks = best.choice.verifier.winding_down(table.start, best.outcome)
+        return replace(best.law, winding_down=ticks)
+
+    def _finished(self, best: _Candidate) -> tuple[float, MultivariableController]:
         asked, plant, feedback = self._asked, self._plant, best.choice.feedback
         outcome, verifier = best.outcome, best.choice.verifier
         if not outcome.failure and outcome.penalty:
@@ -261,7 +306,7 @@ class _Designer:
         controller = MultivariableController(
             self._model,
             replace(asked, settling=settling | asked.settling),
-            best.law,
+            best.law if outcome.failure else self._with_ending(best),
             tuple(feedback.weights.tolist()),
             best.choice.lookahead,
             feedback.margins,
@@ -273,11 +318,11 @@ class _Designer:
         failure = outcome.failure
         for precise in (False, True) * (not failure):
             table, _ = self._compile(controller.program(guarded=True), precise)
-            failure = verifier.outcome(table.start).failure
-            if not (
-                failure := failure or verifier.under_load(table.start(), plant.noise * plant.scale)
-            ):
-                return replace(controller, precise=precise)
+            outcome = verifier.outcome(table.start, at_ends=not self._model.linear)
+            noise = plant.noise * plant.scale
+            if not (failure := outcome.failure or verifier.under_load(table.start(), noise)):
+                cost = outcome.cost + _WORTHWHILE * bool(plant.bends)
+                return cost, replace(controller, precise=precise)
         raise DesignError(
             f"No design suits this model: {failure}. Try narrower setpoints or wider limits, or "
             "record more round the outputs at which the plant is to work."

@@ -9,7 +9,7 @@ import numpy as np
 
 from plantfit.arrays import Complexes, Floats
 from plantfit.control.multivariable import gains
-from plantfit.control.multivariable.plant import Plant, held, middle
+from plantfit.control.multivariable.plant import Plant, operating_points
 from plantfit.control.multivariable.specification import Specification
 from plantfit.errors import DesignError
 from plantfit.models.linear import response_at
@@ -41,12 +41,16 @@ class Margins:
 
 @dataclass(frozen=True, eq=False)
 class Feedback:
-    """`weights` are the regulator's. `drive_noise` is each drive's standard deviation."""
+    """`weights` are the regulator's. `drive_noise` is each drive's standard deviation.
+
+    `cost` is the logarithm of the error under loads.
+    """
 
     weights: Floats
     observer: Floats
     margins: Margins
     drive_noise: Floats
+    cost: float
 
 
 class Search:
@@ -64,9 +68,12 @@ class Search:
             self._angles / math.tau / model.period,
             plant.input_scale / plant.scale[:, None],
         )
-        ends: Any = [] if model.linear else np.transpose(list(asked.setpoints.values()))
-        steadies = [held(model, asked, setpoints) for setpoints in (middle(asked), *ends)]
-        points = [np.append(one.state, one.input) for one in steadies if one.exact]
+        points = operating_points(model, asked)
+        # The bends' slopes at each point, by the states and by the inputs
+        slopes = np.zeros((1, 0, points.shape[1]))
+        if plant.bends:
+            slopes = np.array([np.vstack([b.slopes(p) for b in plant.bends]) for p in plant.points])
+        self._slopes = np.split(slopes[:, None], [len(plant.A)], axis=-1)
         self._responses = np.array([response_at(model, hertz, at) * scales for at in points])
         self._driven = self._responses[..., list(plant.drives)]
         self._uncertainty = np.zeros(self._driven.shape[1:])
@@ -93,7 +100,7 @@ class Search:
                 while (tried := self._cost(point + sign * move)) < cost - 0.003:
                     cost, point = tried, point + sign * move
             size /= 1 if cost < before - 0.1 else 2
-        found = self._feedback(point) if math.isfinite(cost) else None
+        found = self._feedback(point, cost) if math.isfinite(cost) else None
         if found is None or found.margins.sensitivity_peak > WORST_PEAK:
             raise DesignError(
                 "No feedback is safely stable on this model. A mode that does not decay may be "
@@ -119,31 +126,50 @@ class Search:
         return self._regulators[key], gains.observer(self._plant, values[q:-1], values[-1])
 
     def _law(self, gain: Floats, observer: Floats) -> tuple[Complexes, Complexes]:
-        """The drives' response to the readings, and to the measured disturbances."""
+        """The drives' response to the readings, and to the measured disturbances, at each point."""
         plant, at, turns = self._plant, self._motion.at, self._turns
         step, reading = gains.observed(plant)
-        late = turns ** -np.array(plant.lags)
-        inputs = np.vstack([plant.B, np.zeros((len(plant.C), len(plant.lags)))]) * late
-        unseen = np.eye(len(step)) - observer @ reading
-        sources = [turns * observer, unseen @ inputs - turns * observer @ (plant.D * late)]
-        states = np.linalg.solve(turns * np.eye(len(step)) - unseen @ step, np.dstack(sources))
-        from_readings, from_inputs = np.split(gain[:, at.x + at.d] @ states, [len(reading)], axis=2)
+        late, same = turns ** -np.array(plant.lags), np.eye(len(step))
+        of_x = same[at.x]
+        by_states, by_inputs = self._slopes[0] @ of_x, self._slopes[1]
+        inputs = of_x.T @ (plant.B + plant.G @ by_inputs) * late
+        unseen = same - observer @ reading
+        inputs = unseen @ inputs - turns * observer @ (plant.D * late)
+        readings = np.broadcast_to(turns * observer, (*inputs.shape[:-1], len(reading)))
+        moving = turns * same - unseen @ (step + of_x.T @ plant.G @ by_states)
+        states = np.linalg.solve(moving, np.concatenate([readings, inputs], axis=-1))
+        wanted = (gain[:, at.x + at.d] + gain[:, at.w] @ by_states / turns) @ states
+        from_readings, from_inputs = np.split(wanted, [len(reading)], axis=-1)
+        from_inputs += gain[:, at.w] @ by_inputs / turns
         for j, line in enumerate(at.past):
             from_inputs[..., j] += turns[:, 0] ** -np.arange(1.0, len(line) + 1) @ gain[:, line].T
-        own = np.linalg.inv(np.eye(len(gain)) - from_inputs[..., list(plant.drives)])
+        each, scaling = np.eye(len(gain)), self._rescaling(gain)
+        kept = scaling @ from_inputs[..., list(plant.drives)] + (each - scaling) / turns
+        own = np.linalg.solve(each - kept, scaling + 0j)
         forward = from_inputs[..., plant.disturbances] + gain[:, at.disturbances]
-        return np.asarray(own @ from_readings, complex), np.asarray(own @ forward, complex)
+        return own @ from_readings, own @ forward
+
+    def _rescaling(self, gain: Floats) -> Floats:
+        """Of the drives' change, at each point."""
+        plant, whole = self._plant, np.eye(len(gain))[None, None]
+        scalings = gains.rescalings(plant, self._motion.at, gain) if plant.bends else []
+        for bend, each in zip(plant.bends, scalings, strict=True):
+            if each is not None:
+                whole = (
+                    np.array([[bend.blended(each, at, ramps=False)] for at in plant.points]) @ whole
+                )
+        return whole
 
     def _loops(self, point: Floats) -> tuple[list[Any], Complexes, Complexes]:
         """The sensitivities, and the closed loop's drives by readings and by disturbances."""
         regulator, observer = self._gains(point)
         back, forward = self._law(regulator.gain, observer)
-        m, p = back.shape[1:]
+        m, p = back.shape[2:]
         sensitivities = [np.linalg.inv(np.eye(m) - back @ self._driven)]
         if m == p > 1:
             sensitivities.append(np.linalg.inv(np.eye(p) - self._driven @ back))
         inner, felt = sensitivities[0][0], self._responses[0][..., self._plant.disturbances]
-        return sensitivities, inner @ back, inner @ (forward + back @ felt)
+        return sensitivities, inner @ back[0], inner @ (forward[0] + back[0] @ felt)
 
     def _cost(self, point: Floats) -> float:
         try:
@@ -172,7 +198,7 @@ class Search:
         """Of each row, for white noise of unit deviation in every column."""
         return np.asarray(np.sqrt(self._widths @ (abs(response) ** 2).sum(axis=2)))
 
-    def _feedback(self, point: Floats) -> Feedback:
+    def _feedback(self, point: Floats, cost: float) -> Feedback:
         plant = self._plant
         sensitivities, effort, _ = self._loops(point)
         disk = min(1.99, 1 / max(_peak(s - np.eye(s.shape[-1]) / 2) for s in sensitivities))
@@ -184,7 +210,8 @@ class Search:
             float(self._angles[weakest < 0.5**0.5].max(initial=1e-5) / self._period),
         )
         noise = self._deviations(effort * plant.noise) * plant.input_scale[list(plant.drives)]
-        return Feedback(np.exp(point[: len(plant.outputs)]), self._gains(point)[1], margins, noise)
+        weights = np.exp(point[: len(plant.outputs)])
+        return Feedback(weights, self._gains(point)[1], margins, noise, cost)
 
 
 def kept_states(model: Model, asked: Specification) -> list[int]:

@@ -18,12 +18,13 @@ class Known:
 
     `past[j]` holds input j as it was 1, 2, ... ticks ago. Each output's reference model has a
     value and a slope. `shifts` move work to spare drives. `residuals` are what
-    the observer leaves of each reading.
+    the observer leaves of each reading. The future takes the bends w to stay as they are.
     """
 
     def __init__(self, plant: Plant) -> None:
         self.size = 0
         self.x, self.d = self._take(len(plant.A)), self._take(len(plant.C))
+        self.w = self._take(plant.G.shape[1])
         self.past = [self._take(max(lag, j in plant.drives)) for j, lag in enumerate(plant.lags)]
         self.disturbances = self._take(len(plant.disturbances))
         self.setpoints, self.references, self.slopes = (
@@ -32,6 +33,7 @@ class Known:
         self.shifts = self._take(len(plant.drives) - len(plant.outputs))
         self.dithers, self.residuals = self._take(len(plant.drives)), self._take(len(plant.C))
         self.last_drives = [self.past[j][0] for j in plant.drives]
+        self.constant = self.d + self.w + self.disturbances + self.setpoints + self.shifts
 
     def _take(self, count: int) -> list[int]:
         self.size += count
@@ -52,8 +54,9 @@ class Motion:
         acting = np.array(
             [every[at.past[j][lag - 1]] if lag else now[j] for j, lag in enumerate(plant.lags)]
         )
+        self.acting: Floats = acting  # Over (z, drives)
         x, d, after = every[at.x], every[at.d], every[: at.size].copy()
-        after[at.x] += plant.A @ x + plant.B @ acting + plant.E @ d
+        after[at.x] += plant.A @ x + plant.B @ acting + plant.E @ d + plant.G @ every[at.w]
         for line, newest in zip(at.past, now, strict=True):
             after[line] = np.vstack([newest, every[line]])[:-1]
         after[at.dithers] = 0
@@ -88,7 +91,7 @@ def regulator(plant: Plant, motion: Motion, weights: Floats, kept: Sequence[int]
 
     at, step, driven = motion.at, motion.transition, motion.input_matrix
     every, m = np.eye(at.size), len(plant.drives)
-    steady = plant.steady @ every[at.d + at.disturbances + at.setpoints + at.shifts]
+    steady = plant.steady @ every[at.constant]
     at_rest = every.copy()
     at_rest[at.x] = steady[: len(at.x)]
     sources = dict(zip(plant.drives, steady[len(at.x) :], strict=True))
@@ -118,6 +121,18 @@ def regulator(plant: Plant, motion: Motion, weights: Floats, kept: Sequence[int]
     gain[:, rest] = -np.linalg.solve(curvature, forward)
     gain[:, at.dithers] = np.eye(m)
     return Regulator(gain, curvature)
+
+
+def rescalings(plant: Plant, at: Known, gain: Floats) -> list[Floats | None]:
+    """For each bend and each of its leaves, what the drives' change is to be multiplied by.
+
+    The regulator takes w as given, so it cannot know that its own change will move w too.
+    """
+    lines = [at.past[j] for j in plant.drives]
+    held = np.column_stack([gain[:, line].sum(axis=1) for line in lines]) - np.eye(len(gain))
+    as_drives, columns = np.linalg.pinv(held) @ gain[:, at.w], [len(at.x) + j for j in plant.drives]
+    shares = np.split(as_drives, np.cumsum([b.entry.shape[1] for b in plant.bends]), axis=1)
+    return [b.rescalings(own, columns) for b, own in zip(plant.bends, shares, strict=False)]
 
 
 def observed(plant: Plant) -> tuple[Floats, Floats]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,15 @@ from plantfit.arrays import Floats
 from plantfit.blocks.affine import Affine, Expression, Signal, affine, dot
 from plantfit.blocks.curves import Curve
 from plantfit.blocks.program import Program, switch
-from plantfit.control.multivariable.gains import Motion, observed
+from plantfit.control.multivariable.gains import Motion, observed, rescalings
 from plantfit.control.multivariable.lookahead import Bounds
 from plantfit.control.multivariable.plant import Plant
 from plantfit.control.multivariable.ranges import accepted, disturbance_room, room
 from plantfit.control.multivariable.specification import Specification
+from plantfit.control.multivariable.starting import STARTING, estimate_sizes, first_estimates
 from plantfit.control.specification import Range, span, widened
 from plantfit.models.model import Model
+from plantfit.models.tree import mapped
 
 _KNOT_RATIO = 1.5
 _ROOM = 16.0  # For the observer's states, beyond what the plant's can be seen to reach
@@ -31,7 +34,10 @@ class Law:
     """`references` has each reference model's rate and damping; `gain` is over z: see `Known`.
 
     Further than its knee from the setpoint, an output is led by the root of the distance, so that
-    it can still brake in time. `knees` are in the outputs' units.
+    it can still brake in time. `knees` has each output's for moves down and up, in its unit.
+
+    Once the port "ending" is set, the drives go off as quickly as the prompt bounds allow, which
+    takes up to `winding_down` ticks. With zero there is no such port.
     """
 
     plant: Plant
@@ -40,6 +46,7 @@ class Law:
     gain: Floats
     observer: Floats
     bounds: Bounds
+    winding_down: int = 0
 
 
 class Builder:
@@ -49,6 +56,7 @@ class Builder:
         self.program = program = Program(model.period)
         self.model, self.asked, self.law = model, asked, law
         self._motion = Motion(law.plant, law.references.tolist())
+        self._slowest = float(law.references[:, 0].min())
         self.readings = [
             program.port(f"measured {one.name}", *room(model, asked, index))
             for index, one in enumerate(model.outputs)
@@ -69,8 +77,10 @@ class Builder:
             for name, ends in asked.limits.items()
         ]
         self.started = program.signal("started", 0, 1)
-        self.probes: list[Expression] = [0.0] * len(self.drives)  # What the guards add
+        self.probes: dict[int, tuple[Signal, Signal]] = {}  # The guards' `unprobed` and `probe`
         self._lay_out()
+        self.sensed = list(self._y)  # What the law takes the readings for
+        self.foreseen = [self._row(row) for row in self._motion.reading]
         program.notes |= {
             "drives": list(asked.limits),
             "outputs": list(asked.setpoints),
@@ -88,7 +98,8 @@ class Builder:
         y, u = list(plant.outputs), list(plant.drives)
         self._targets = [program.signal("target", *self._ends(i)) for i in y]
         self._sizes = sizes = np.ones(at.size)
-        sizes[at.x + at.d] = self._state_sizes()
+        most = [max(map(abs, each.bounds())) for each in self._u + self._y]
+        sizes[at.x + at.d] = estimate_sizes(plant, self._slowest, most)
         self.estimates = [program.signal("estimate", -s, s) for s in _ROOM * sizes[at.x + at.d]]
         self.surprises = [program.signal("surprise", *_doubled(each)) for each in self._y]
         self._lines = [
@@ -98,6 +109,10 @@ class Builder:
         self._references = [program.signal("reference", *self._ends(i)) for i in y]
         self._slopes = [program.signal("reference's slope", *_doubled(self._y[i])) for i in y]
         self._shifts = [program.signal("shift", -4, 4) for _ in at.shifts]
+        self._bent = [program.signal("bend", -1, 1) for _ in at.w]
+        self._schedules = [
+            [program.signal("schedule", -1, 1) for _ in bend.signals] for bend in plant.bends
+        ]
         unseen = np.eye(len(plant.C)) - observed(plant)[1] @ self.law.observer
         # Until it is set, a drive's port holds its last value.
         past = [
@@ -107,6 +122,7 @@ class Builder:
         ]
         self.z: list[Expression] = [
             *self.estimates,
+            *self._bent,
             *past,
             *(self._u[j] for j in plant.disturbances),
             *self._scaled(self._targets, plant.origin[y], plant.scale[y]),
@@ -124,34 +140,6 @@ class Builder:
     def _scaled(signals: Sequence[Signal], origins: Floats, scales: Floats) -> list[Affine]:
         return [(s - o) / k for s, o, k in zip(signals, origins, scales, strict=True)]
 
-    def _starting(self) -> Floats:
-        """(x, d) over (inputs, readings): at rest under a load or, if it cannot rest, with none."""
-        plant = self.law.plant
-        n, p = len(plant.A), len(plant.C)
-        given = np.block([[-plant.B, np.zeros((n, p))], [-plant.D, np.eye(p)]])
-        if np.linalg.eigvals(plant.A).real.max() > self.law.references[:, 0].min() / 10:
-            # The readings are as they are, and as nearly still as can be.
-            whole = np.vstack([1e3 * plant.C, plant.C @ plant.A, 1e-3 * plant.A])
-            states = np.linalg.pinv(whole)[:, :p] @ (1e3 * given[n:])
-            return np.vstack([states, np.zeros((p, given.shape[1]))])
-        whole = np.block([[plant.A, plant.E], [plant.C, plant.F]])
-        rows = np.linalg.norm(whole, axis=1, keepdims=True) + 1e-300
-        return np.asarray(np.linalg.pinv(whole / rows, rcond=1e-12) @ (given / rows))
-
-    def _state_sizes(self) -> Floats:
-        """What standing still anywhere, or a full step of the inputs, makes of (x, d)."""
-        plant = self.law.plant
-        most = [max(map(abs, each.bounds())) for each in self._u + self._y]
-        sizes = abs(self._starting()) @ most
-        step = np.eye(len(plant.A)) + plant.A
-        step, moved = step / abs(np.linalg.eigvals(step)).max(initial=1), plant.B
-        for _ in range(round(np.log2(8 / self.law.references[:, 0].min()))):
-            moved, step = moved + step @ moved, step @ step
-            sizes[: len(step)] = np.maximum(sizes[: len(step)], 2 * abs(moved).sum(axis=1))
-        sizes[: len(step)] = np.maximum(sizes[: len(step)], 1e-3 * sizes[: len(step)].max())
-        sizes[len(step) :] = np.maximum(sizes[len(step) :], 1.0)
-        return np.asarray(sizes)
-
     def _row(self, row: Floats, more: Sequence[Expression] = ()) -> Affine:
         """Over z and `more`, without the terms that are only rounding error."""
         whole = abs(row) * np.append(self._sizes, np.ones(len(more)))
@@ -167,22 +155,25 @@ class Builder:
         return self.program
 
     def _start(self) -> dict[Signal, Expression]:
-        plant, given = self.law.plant, self._u + self._y
+        plant = self.law.plant
+        given: list[Expression] = [*self._bent, *self._u, *self._y]
         self._first = [self.program.signal("first reading", *self._ends(i)) for i in plant.outputs]
         rows: dict[Signal, Expression] = {
             estimate: dot(row, given)
-            for estimate, row in zip(self.estimates, self._starting(), strict=True)
+            for estimate, row in zip(
+                self.estimates, first_estimates(plant, self._slowest), strict=True
+            )
         }
         for port, line in zip(self.inputs, self._lines, strict=True):
             rows |= dict.fromkeys(line, port)
         for i, *signals in zip(plant.outputs, self._references, self._first, strict=True):
             rows |= dict.fromkeys(signals, self.readings[i])
-        return rows | dict.fromkeys(self.surprises, 0.0)
+        return rows | dict.fromkeys(self.surprises + self._slopes, 0.0)
 
     def _observe(self) -> None:
         plant, program = self.law.plant, self.program
-        foreseen = [self._row(row) for row in self._motion.reading]
-        program.set({e: y - f for e, y, f in zip(self.surprises, self._y, foreseen, strict=True)})
+        sides = zip(self.surprises, self.sensed, self.foreseen, strict=True)
+        program.set({surprise: sensed - foreseen for surprise, sensed, foreseen in sides})
         rows = zip(self.estimates, self.law.observer, strict=True)
         corrected = {state: state + dot(row, self.surprises) for state, row in rows}
         program.set(switch(self.started, 0.5, self._start(), corrected))
@@ -198,16 +189,16 @@ class Builder:
 
     def _lead(self) -> None:
         law = self.law
-        for i, knee, *signals in zip(
+        for i, knees, *signals in zip(
             law.plant.outputs, law.knees, self.setpoints, self._targets, strict=True
         ):
-            self.program.set(_led(self.readings[i], float(knee), *signals))
+            self.program.set(_led(self.readings[i], knees, *signals))
 
     def _share_out(self) -> None:
         """Where the steady state would take a drive past its limits, spare ones take over."""
         plant, at, program = self.law.plant, self._motion.at, self.program
         steady = plant.steady[len(plant.A) :]
-        known = [self.z[place] for place in at.d + at.disturbances + at.setpoints + at.shifts]
+        known = [self.z[place] for place in at.constant]
         program.set({shift: shift * (1 - _RETURN) for shift in self._shifts})
         for row, j in zip(steady, plant.drives, strict=True):
             way = row[len(row) - len(at.shifts) :]
@@ -221,12 +212,6 @@ class Builder:
     def _regulate(self) -> list[Affine]:
         """The regulator's drives, corrected for the bounds ahead."""
         program, bounds = self.program, self.law.bounds
-        self.z[self._motion.at.dithers[0] : self._motion.at.dithers[-1] + 1] = [
-            (dither + probe) / self.law.plant.input_scale[j]
-            for dither, probe, j in zip(
-                self.dithers, self.probes, self.law.plant.drives, strict=True
-            )
-        ]
         at = self._motion.at
         asked = np.vstack([self.law.gain, bounds.free[:, : at.size]])
         asked = asked[:, at.setpoints + at.references + at.slopes]
@@ -253,15 +238,50 @@ class Builder:
         inside = switch(value, low, {excess: value - low}, {excess: 0.0})
         self.program.set(switch(value, high, inside, {excess: value - high}))
 
+    def _rescaled(self, wanted: list[Affine]) -> list[Affine]:
+        """Where the drives do less than the linear part says, they change by more."""
+        plant, program = self.law.plant, self.program
+        last = [self._u[j] for j in plant.drives]
+        scalings = rescalings(plant, self._motion.at, self.law.gain)
+        for bend, signals, matrices in zip(plant.bends, self._schedules, scalings, strict=True):
+            if matrices is not None:
+                old = [
+                    program.let("change", w - u, (-8, 8)) for w, u in zip(wanted, last, strict=True)
+                ]
+                new = [program.signal("rescaled change", -8, 8) for _ in old]
+                program.set(_by_leaf(bend.tree(ramps=False), signals, new, matrices, old))
+                wanted = [u + change for u, change in zip(last, new, strict=True)]
+        return wanted
+
+    def _bend(self, inputs: Sequence[Expression]) -> None:
+        """Work out w, at the estimated state and these inputs."""
+        plant, program, results = self.law.plant, self.program, iter(self._bent)
+        point = [*self.estimates[: len(plant.A)], *inputs]
+        for bend, signals in zip(plant.bends, self._schedules, strict=True):
+            program.set({s: dot(row, point) for s, row in zip(signals, bend.signals, strict=True)})
+            own = list(islice(results, bend.entry.shape[1]))
+            program.set(_by_leaf(bend.tree(), signals, own, bend.rows, [*signals, 1.0]))
+
     def _drive(self, wanted: list[Affine]) -> None:
         plant, program, bounds = self.law.plant, self.program, self.law.bounds
         u = list(plant.drives)
         origins, scales = plant.input_origin[u], plant.input_scale[u]
         new = [program.signal("new drive", port.low, port.high) for port in self.drives]
-        program.set({s: w * k + o for s, w, o, k in zip(new, wanted, origins, scales, strict=True)})
+        rows = zip(new, self._rescaled(wanted), origins, scales, strict=True)
+        driving: Any = {signal: value * scale + origin for signal, value, origin, scale in rows}
+        for k, (unprobed, probe) in self.probes.items():
+            program.set({unprobed: driving[new[k]]})
+            driving[new[k]] = unprobed + probe
+        if plant.bends:
+            driving = switch(self.started, 0.5, dict(zip(new, self.drives, strict=True)), driving)
+        if self.law.winding_down:
+            resting = {signal: signal.clamp(0.0) for signal in new}
+            driving = switch(program.port("ending", 0, 1), 0.5, driving, resting)
+            program.notes["winding_down"] = self.law.winding_down
+        program.set(driving)
         scaled = self._scaled(new, origins, scales)
-        rows = zip(bounds.prompt, bounds.prompt_ends, bounds.prompt_correction.T, strict=True)
-        for row, ends, back in rows:
+        prompt = zip(bounds.prompt, bounds.prompt_ends, bounds.prompt_correction.T, strict=True)
+        for row, ends, back in prompt:
             soon = program.let("next reading", self._row(row, scaled), widened(tuple(ends), 20))
             excess = program.signal("excess", -20 * np.ptp(ends), 20 * np.ptp(ends))
             self._set_excess(excess, soon, ends)
@@ -277,7 +297,10 @@ class Builder:
     def _advance(self, new: list[Signal], scaled: list[Affine]) -> None:
         plant, at = self.law.plant, self._motion.at
         change = np.hstack([self._motion.transition - np.eye(at.size), self._motion.input_matrix])
-        rows: dict[Signal, Expression] = {self.started: 1.0}
+        if plant.bends:
+            self._bend([self._row(row, scaled) for row in self._motion.acting])
+        started = self.started + 0.5 / (STARTING - 0.5) if plant.bends else 1.0
+        rows: dict[Signal, Expression] = {self.started: started}
         states = zip(self.estimates + self._slopes, at.x + at.d + at.slopes, strict=True)
         for state, place in states:
             rows[state] = state + self._row(change[place], scaled)
@@ -286,19 +309,37 @@ class Builder:
         for port, line in zip(self.inputs, self._lines, strict=True):
             rows |= zip(line, [port, *line], strict=False)
         self.program.set(rows | dict(zip(self.drives, new, strict=True)))
+        if any(plant.lags):  # The regulator must know what the inputs on their way will do.
+            self._bend(self._u)
 
 
-def _led(reading: Signal, knee: float, setpoint: Signal, target: Signal) -> Any:
+def _by_leaf(
+    tree: Any,
+    signals: list[Signal],
+    results: list[Signal],
+    matrices: Floats,
+    values: Sequence[Expression],
+) -> Any:
+    """A block that sets `results` to each leaf's matrix times `values`."""
+
+    def rows(leaf: int) -> dict[Signal, Affine]:
+        return {s: dot(row, values) for s, row in zip(results, matrices[leaf], strict=True)}
+
+    return mapped(tree, rows, signals.__getitem__)
+
+
+def _led(reading: Signal, knees: Floats, setpoint: Signal, target: Signal) -> Any:
     """Sets `target` to lead the reading by 2 sqrt(knee distance) - knee, in straight pieces."""
-    distance = setpoint - reading
-    roots = [1.0]
-    while knee * roots[-1] ** 2 < setpoint.high - setpoint.low:
-        roots.append(roots[-1] * _KNOT_RATIO)
-    if len(roots) == 1:
+    knots = []
+    for sign, knee in zip((-1, 1), knees.tolist(), strict=True):
+        roots = [1.0]
+        while knee * roots[-1] ** 2 < setpoint.high - setpoint.low:
+            roots.append(roots[-1] * _KNOT_RATIO)
+        knots += [(sign * knee * root**2, sign * knee * (2 * root - 1)) for root in roots]
+    if len(knots) == 2:
         return {target: setpoint}
-    far, lead = knee * np.square(roots), knee * (2 * np.array(roots) - 1)
-    curve = Curve((*-far[::-1], *far), (*-lead[::-1], *lead))
-    return curve.tree(distance, lambda line, _: {target: reading + line})
+    curve = Curve(*zip(*sorted(knots), strict=True))
+    return curve.tree(setpoint - reading, lambda line, _: {target: reading + line})
 
 
 def _doubled(value: Expression) -> Range:

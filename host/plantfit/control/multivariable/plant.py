@@ -1,11 +1,12 @@
 """The model as the law sees it: linear, scaled, and with loads that explain an offset."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from plantfit.arrays import Floats
+from plantfit.control.multivariable.bends import Bend, bends, sampled_points
 from plantfit.control.multivariable.specification import Specification
 from plantfit.control.specification import span
 from plantfit.errors import DesignError
@@ -13,7 +14,6 @@ from plantfit.models.equilibria import Equilibrium, equilibrium
 from plantfit.models.linear import matrices
 from plantfit.models.model import Model, Region
 
-_SAMPLED_POINTS = 300
 _MOST_LAGS = 100
 _UNKNOWN_NOISE = 1e-3  # Of a sensor's scale
 _LEAST_GAIN = 1e-3  # In its weakest direction, over the strongest
@@ -26,6 +26,9 @@ class Plant:
     An input or a reading is its `origin` plus its `scale` times the value here. d holds a load at
     the drives for each output, then a bias for each other sensor. `drives` and `outputs` index the
     inputs and the sensors, and `noise` is each sensor's standard deviation.
+
+    A polytopic model's `bends` move x by G w more. `points` holds the (x, v) at which it stands
+    still, in the middle of the setpoints and at their ends.
     """
 
     A: Floats
@@ -42,6 +45,17 @@ class Plant:
     origin: Floats
     scale: Floats
     noise: Floats
+    bends: tuple[Bend, ...]
+    points: Floats
+
+    @cached_property
+    def G(self) -> Floats:
+        return np.hstack([np.zeros((len(self.A), 0)), *(bend.entry for bend in self.bends)])
+
+    @property
+    def loads(self) -> Floats:
+        """The drives that do as much as each output's load."""
+        return np.linalg.pinv(self.B[:, list(self.drives)]) @ self.E[:, : len(self.outputs)]
 
     @property
     def disturbances(self) -> list[int]:
@@ -49,7 +63,7 @@ class Plant:
 
     @cached_property
     def steady(self) -> Floats:
-        """The (x, drives) that hold the outputs at r most cheaply, over (d, disturbances, r).
+        """The (x, drives) that hold the outputs at r most cheaply, over (d, w, disturbances, r).
 
         A further column for each spare drive shifts the work among them, and moves no output.
         """
@@ -57,8 +71,8 @@ class Plant:
         moved = np.block([[self.A, self.B[:, u]], [self.C[y], self.D[y][:, u]]])
         given = np.block(
             [
-                [-self.E, -self.B[:, w], np.zeros((len(self.A), len(y)))],
-                [-self.F[y], -self.D[y][:, w], np.eye(len(y))],
+                [-self.E, -self.G, -self.B[:, w], np.zeros((len(self.A), len(y)))],
+                [-self.F[y], 0 * self.C[y] @ self.G, -self.D[y][:, w], np.eye(len(y))],
             ]
         )
         rows = np.linalg.norm(moved, axis=1, keepdims=True)
@@ -70,9 +84,25 @@ class Plant:
         return np.asarray(found)
 
 
+def step_responses(plant: Plant, ticks: int) -> Floats:
+    """Ticks by sensors by drives, without the delays. Growth that would never end is taken out."""
+    step = np.eye(len(plant.A)) + plant.A
+    step /= abs(np.linalg.eigvals(step)).max(initial=1)
+    states = np.zeros((ticks, len(step), len(plant.drives)))
+    for tick in range(1, ticks):
+        states[tick] = step @ states[tick - 1] + plant.B[:, list(plant.drives)]
+    return np.asarray(plant.C @ states)
+
+
 def held(model: Model, asked: Specification, setpoints: Floats) -> Equilibrium:
     """The steady state at these setpoints, with each disturbance in the middle of its data."""
-    given = dict(zip(asked.setpoints, setpoints, strict=True))
+    return _held(model, tuple(asked.setpoints), tuple(map(float, setpoints)))
+
+
+@lru_cache(maxsize=64)
+def _held(model: Model, names: tuple[str, ...], setpoints: tuple[float, ...]) -> Equilibrium:
+    """Every candidate law starts from the same few, which take longer to find than to run from."""
+    given = dict(zip(names, setpoints, strict=True))
     middles = zip(model.inputs, model.input_ranges.mean(axis=1), strict=True)
     return equilibrium(
         model,
@@ -85,38 +115,47 @@ def middle(asked: Specification) -> Floats:
     return np.asarray(np.mean(list(asked.setpoints.values()), axis=1))
 
 
+def operating_points(model: Model, asked: Specification) -> Floats:
+    """The (states, inputs) in the middle of the setpoints and, if it matters, at their ends."""
+    ends = [] if model.linear else list(np.transpose(list(asked.setpoints.values())))
+    first, *others = (held(model, asked, setpoints) for setpoints in (middle(asked), *ends))
+    steadies = [first, *(each for each in others if each.exact)]
+    return np.array([np.append(each.state, each.input) for each in steadies])
+
+
 def averaged(model: Model, asked: Specification) -> Model:
     """The linear model with a polytopic one's mean slopes, and its steady state at the middle.
 
     Slopes at rest mislead where friction or a dead zone lies just there.
     """
-    centre = held(model, asked, middle(asked))
-    point = np.append(centre.state, centre.input)
-    states = np.column_stack([centre.state] * 2) if model.state_range is None else model.state_range
-    low, high = np.vstack([states, model.input_ranges]).T
-    samples = np.random.default_rng(0).uniform(low, high, (_SAMPLED_POINTS, len(point)))
+    point = operating_points(model, asked)[0]
+    samples = sampled_points(model, point)
     slopes = np.mean([np.hstack(matrices(model, each)[:2]) for each in samples], axis=0)
     return replace(model, tree=Region.from_rows(np.column_stack([slopes, -slopes @ point])))
 
 
-def linearised(model: Model, asked: Specification) -> Plant:
-    """About the middle of the setpoints."""
+def linearised(model: Model, asked: Specification, mean: bool = False) -> Plant:
+    """About the middle of the setpoints: with the slopes there, or with the `mean` ones."""
     if sum(model.lags) > _MOST_LAGS:
         raise DesignError(
             f"The inputs' delays add up to {sum(model.lags)} samples, and this law takes "
             f"{_MOST_LAGS}. Record at a longer period."
         )
     centre = held(model, asked, middle(asked))
-    A, B, C, D = matrices(model, np.append(centre.state, centre.input))
+    points = operating_points(model, asked)
+    A, B, C, D = matrices(averaged(model, asked) if mean else model, points[0])
     drives = [i for i, one in enumerate(model.inputs) if one.name in asked.limits]
     outputs = [i for i, one in enumerate(model.outputs) if one.name in asked.setpoints]
     input_scale, scale = _scales(model, asked)
-    A, B, C = _triangular(A, B * input_scale, C / scale[:, None])
+    A, B, C, states = _triangular(A, B * input_scale, C / scale[:, None])
     D = D * input_scale / scale[:, None]
     loads = _load_directions(A, B[:, drives], C[outputs], D[outputs][:, drives], centre.exact)
     biases = np.delete(np.eye(len(C)), outputs, axis=1)
     noise = _UNKNOWN_NOISE * scale if model.evidence.noise is None else model.evidence.noise
     noise = np.maximum(np.maximum(noise, np.divide(model.resolution, 12**0.5)) / scale, 1e-6)
+    basis = np.diag(np.append(np.ones(len(A)), input_scale))
+    basis[: len(A), : len(A)] = states
+    sloped = sampled_points(model, points[0]) if mean else points[:1]
     return Plant(
         *(A, B, C, D),
         np.hstack([B[:, drives] @ loads, np.zeros((len(A), biases.shape[1]))]),
@@ -125,6 +164,8 @@ def linearised(model: Model, asked: Specification) -> Plant:
         tuple(drives),
         tuple(outputs),
         *(np.atleast_1d(centre.input), input_scale, np.atleast_1d(centre.output), scale, noise),
+        tuple(bends(model, sloped, points[0], basis)),
+        np.linalg.solve(basis, (points - points[0]).T).T,
     )
 
 
@@ -141,8 +182,8 @@ def _scales(model: Model, asked: Specification) -> tuple[Floats, Floats]:
     return first, second
 
 
-def _triangular(A: Floats, B: Floats, C: Floats) -> tuple[Floats, Floats, Floats]:
-    """Balanced, and in Schur form, which halves the terms that the board must work out."""
+def _triangular(A: Floats, B: Floats, C: Floats) -> tuple[Floats, ...]:
+    """Balanced, and in Schur form, which halves the board's terms; then the old x by the new."""
     from scipy.linalg import matrix_balance, schur
 
     n = len(A)
@@ -152,7 +193,7 @@ def _triangular(A: Floats, B: Floats, C: Floats) -> tuple[Floats, Floats, Floats
     sizes = matrix_balance(whole, permute=False, separate=True)[1][0]
     sizes = sizes[:n] / sizes[n]
     T, basis = schur(A / sizes[:, None] * sizes)
-    return T, basis.T @ (B / sizes[:, None]), C * sizes @ basis
+    return T, basis.T @ (B / sizes[:, None]), C * sizes @ basis, sizes[:, None] * basis
 
 
 def _load_directions(A: Floats, B: Floats, C: Floats, D: Floats, stands: bool) -> Floats:

@@ -36,7 +36,8 @@ class Step:
     """One output's step, with the others held. `settling` is in seconds, and None if it never does.
 
     `overshoot` is in percent of the step. So is `coupling`, the furthest that another output
-    strays, with each output counted in the span of its setpoints.
+    strays, with each output counted in the span of its setpoints. `back` is the settling time of
+    the same step the other way.
     """
 
     start: float
@@ -44,6 +45,11 @@ class Step:
     settling: float | None
     overshoot: float
     coupling: float
+    back: float | None = None
+
+    @property
+    def longest(self) -> float:
+        return max(self.settling or 0, self.back or 0)
 
 
 def is_multivariable(model: Model, keep: object = None) -> bool:

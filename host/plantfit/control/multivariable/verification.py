@@ -1,7 +1,9 @@
 """Trying a law on the model, in the board's arithmetic: steps, full moves, loads and noise."""
 
+import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from plantfit.control.multivariable.plant import held, middle
 from plantfit.control.multivariable.ranges import accepted, room
 from plantfit.control.multivariable.simulation import Simulation
 from plantfit.control.multivariable.specification import Specification, Step
+from plantfit.control.multivariable.starting import STARTING
 from plantfit.models.model import Model
 from plantfit_wire import faults
 
@@ -22,18 +25,26 @@ _COUPLING = 5.0  # The cost of another output's moving by a whole step, as a sha
 _OVERSHOOT = 6.0  # Likewise for a whole step of overshoot
 _EFFORT = 0.05  # The cost of a drive's travel over its span, as a share
 _UNSEEN = 5e-4  # Coupling; above it, each halving is worth 2% of the cost.
+_HEAVIER = 2.0  # How much longer than its model a plant may take to wind down
 _LOAD, _KNOCK = 0.02, 0.15  # Of a drive's span
 
 
 @dataclass
 class Outcome:
-    """`beyond` is how far a kept sensor passed its bounds, as a share of their span."""
+    """`costs` has each output's for moves down and up, as logarithms.
+
+    `beyond` is how far a kept sensor passed its bounds, as a share of their span.
+    """
 
     steps: dict[str, Step] = field(default_factory=dict)
     full_moves: dict[str, Step] = field(default_factory=dict)
-    costs: dict[str, float] = field(default_factory=dict)
+    costs: dict[str, Floats] = field(default_factory=dict)
     beyond: float = 0.0
     failure: str = ""
+
+    @property
+    def cost(self) -> float:
+        return math.inf if self.failure else float(np.mean([*self.costs.values()])) + self.penalty
 
     @property
     def penalty(self) -> float:
@@ -96,20 +107,24 @@ class Verifier:
     def _with(self, index: int, value: float) -> Floats:
         return np.where(np.arange(len(self.centre)) == index, value, self.centre)
 
-    def _moves(self, index: int, name: str) -> Iterator[tuple[float, float]]:
-        """The checked step and the full move, each there and back."""
+    def _moves(self, index: int, name: str, at_ends: bool) -> Iterator[tuple[float, float]]:
+        """The checked step, the full move, and perhaps steps at the ends; there and back."""
         (low, high), half = self.reach[index], self._asked.step[name] / 2
         small = max(low, self.centre[index] - half), min(high, self.centre[index] + half)
-        for start, target in (small, (low, high)):
+        near = min(half, (high - low) / 2)
+        ends = [(low, low + near), (high - near, high)] * at_ends
+        for start, target in (small, (low, high), *ends):
             yield from ((start, target), (target, start))
 
-    def outcome(self, start: Callable[[], Kernel]) -> Outcome:
+    def outcome(self, start: Callable[[], Kernel], at_ends: bool = False) -> Outcome:
         found = Outcome()
         for index, name in enumerate(self._asked.setpoints):
-            steps = [self._step(start(), found, index, *ends) for ends in self._moves(index, name)]
+            moves = self._moves(index, name, at_ends)
+            steps = [self._step(start(), found, index, *ends) for ends in moves]
             if found.failure:
                 break
-            found.steps[name], found.full_moves[name] = steps[0], steps[2]
+            found.steps[name] = replace(steps[0], back=steps[1].settling)
+            found.full_moves[name] = replace(steps[2], back=steps[3].settling)
             for end in accepted(self._model, self._asked, name) * bool(self._kept):
                 loop = Simulation(start(), self._model, self._asked, self.centre)
                 ticks = 2 * self.stretch + round(2 * (steps[2].settling or 0) / self._model.period)
@@ -120,6 +135,7 @@ class Verifier:
     def _step(self, kernel: Kernel, found: Outcome, index: int, start: float, end: float) -> Step:
         model, name = self._model, list(self._asked.setpoints)[index]
         loop = Simulation(kernel, model, self._asked, self._with(index, start))
+        loop.run(STARTING, self._with(index, start))
         wanted, runs, size = self._with(index, end), [], abs(end - start) / self._spans[index]
         for _ in range(_MOST_STRETCHES * (not found.failure)):
             runs.append(loop.run(self.stretch, wanted))
@@ -145,7 +161,7 @@ class Verifier:
         coupling = others.max(initial=0)
         area *= (1 + _COUPLING * coupling) * (1 + coupling / _UNSEEN) ** 0.03
         area *= 1 + _EFFORT * (abs(np.diff(u, axis=0)) / self._drive_spans).sum()
-        found.costs[name] = found.costs.get(name, 0.0) + float(np.log(area)) / 4
+        found.costs.setdefault(name, np.zeros(2))[int(end > start)] += np.log(area) / 2
         found.beyond = max(found.beyond, self._beyond(y))
         percents = 100 * max(0.0, float(own.max())), 100 * float(others.max(initial=0))
         return Step(float(start), float(end), float(ticks * model.period), *percents)
@@ -156,6 +172,25 @@ class Verifier:
             for i, (low, high) in self._kept.items()
         ]
         return float(max([0.0, *past]))
+
+    def winding_down(self, start: Callable[[], Kernel], found: Outcome) -> int:
+        """Ticks enough for the drives to go off, at any moment of a full move; 0 if they cannot."""
+        model, asked, longest = self._model, self._asked, 0
+        driven = [not channel.disturbance for channel in model.inputs]
+        off = np.clip(0, *np.transpose(list(asked.limits.values())))
+        near = 1e-3 * np.ptp(list(asked.limits.values()), axis=1)
+        for index, move in enumerate(found.full_moves.values()):
+            ticks = round((move.settling or 0) / model.period) + self.stretch
+            for way, share in product((1, -1), np.linspace(0.1, 1, 10)):
+                first, last = (self._with(index, end) for end in (move.start, move.target)[::way])
+                loop = Simulation(kernel := start(), model, asked, first)
+                loop.run(round(share * ticks), last)
+                kernel["ending"] = 1
+                on = (abs(loop.run(4 * ticks, last)[0][:, driven] - off) > near).any(axis=1)
+                if on[-1:].all():
+                    return 0
+                longest = max(longest, int(np.flatnonzero(on).max(initial=0)))
+        return round(_HEAVIER * longest)
 
     def after_knock(self, kernel: Kernel) -> str:
         """Why the law fails to recover from a pulse at the drives, if it does."""

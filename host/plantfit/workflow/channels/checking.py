@@ -10,11 +10,11 @@ from plantfit.blocks.excitations import Excitation
 from plantfit.device.board import EXPLANATIONS, Board
 from plantfit.device.preparing import capacity
 from plantfit.records.record import Finding, Record
-from plantfit.rigs.experiments import Pace, is_held
+from plantfit.rigs.experiments import Answer, Pace, is_held
 from plantfit.rigs.rig import Rig
 from plantfit.tables.linking import Plan, board_period, link
 from plantfit.units import amount, seconds, time_text
-from plantfit.workflow.channels.recording import experiment_table
+from plantfit.workflow.channels.probing import experiment_table, quick_answers
 from plantfit.workflow.session import FaultError, Session, Watch
 
 _NUDGE = 0.7  # The share of a drive that a nudge grows to, unless a sensor answers before
@@ -81,9 +81,11 @@ class _Checker:
         assert self._rig.channels
         self._channels, self.period = self._rig.channels, board_period(seconds(self._rig.period))
         self._names = [sensor.name for sensor in self._rig.sensors]
+        self._answers: list[Answer] = []
 
     def checkup(self) -> ChannelCheckup:
         rig, period = self._rig, self.period
+        self._answers = quick_answers(self._board, period, self._watch)
         quiet = self._listen()
         status = self._board.status()
         noise = np.nanstd(np.diff(quiet, axis=0), axis=0) / math.sqrt(2)
@@ -106,7 +108,7 @@ class _Checker:
         )
 
     def _run(self, pace: Pace, plan: Plan, watch: Watch | None) -> Record:
-        table = experiment_table(self._rig, self.period, pace)
+        table = experiment_table(self._rig, self.period, pace, *self._answers)
         return Session(self._board, table, plan, {}).complete(watch=watch)
 
     def _readings(self, record: Record) -> Floats:

@@ -26,9 +26,9 @@ def design_channels(model: Model, caution: float = 1.0, **options: Any) -> Multi
     if model.evidence.poor:
         said = " ".join(f"{f.message} {f.advice}".strip() for f in model.evidence.findings)
         raise DesignError(f"The model is too poor to design a controller on. {said}".strip())
-    return design_multivariable(model, _compiled, caution, **given)
+    return design_multivariable(model, compiled, caution, **given)
 
 
-def _compiled(program: Program, precise: bool) -> tuple[Table, float]:
+def compiled(program: Program, precise: bool) -> tuple[Table, float]:
     table = compile_program(program, "controller", precise)
     return table, table.machine_seconds

@@ -10,18 +10,16 @@ from plantfit.blocks.excitations import Excitation
 from plantfit.device.board import Board
 from plantfit.errors import RigError
 from plantfit.records.record import Record
-from plantfit.rigs.experiments import FIRST_SHARE, Pace, experiment_program, is_held
-from plantfit.rigs.rig import Rig
+from plantfit.rigs.experiments import Pace, is_held
 from plantfit.storage import PathLike
 from plantfit.tables.channel_ports import require_same_channels
-from plantfit.tables.compiler import compile_program
 from plantfit.tables.linking import Plan
 from plantfit.tables.table import Table
 from plantfit.workflow.channels.plans import held
+from plantfit.workflow.channels.probing import allowed_share, experiment_table, quick_answers
 from plantfit.workflow.session import Session, Watch
 
 _INDEPENDENT = ("prbs", "multilevel", "multisine")
-_PROBE_LEVELS = 24
 _MOVES = 10  # Of each setpoint in an experiment under control
 _HELD_RANGE = 0.6  # The share of an output's range that rough gains are asked to cover
 
@@ -57,10 +55,6 @@ def moves(
     return found
 
 
-def experiment_table(rig: Rig, period: float, pace: Pace) -> Table:
-    return compile_program(experiment_program(rig, period, pace), "experiment")
-
-
 def record_open(
     board: Board,
     period: float,
@@ -79,8 +73,9 @@ def record_open(
     signals = [_scaled(signal, base, 1.0) for signal, base in zip(signals, bases, strict=True)]
     share = 1.0
     if any(sensor.keep for sensor in rig.channels.sensors) and not is_held(rig):
-        share = _allowed_share(board, period, signals, watch)
-    table = experiment_table(rig, period, Pace(hold, samples // _MOVES // 2))
+        share = allowed_share(board, period, signals, watch)
+    pace = Pace(hold, samples // _MOVES // 2, ending=samples)
+    table = experiment_table(rig, period, pace, *quick_answers(board, period, watch))
     played = _by_port(table, independent([_scaled(signal, 0.0, share) for signal in signals]))
     ranges = {s.part.name: s.range for s in rig.channels.sensors if s.pid and s.range}
     played |= moves(ranges, samples, _HELD_RANGE, signals[0].seed)
@@ -126,26 +121,3 @@ def _scaled(signal: Excitation, base: float, share: float) -> Excitation:
         amplitude=signal.amplitude * share,
         values=[(value - base) * share for value in signal.values],
     )
-
-
-def _allowed_share(
-    board: Board, period: float, signals: list[Excitation], watch: Watch | None
-) -> float:
-    """Swing the drives between the signals' ends, ever wider, until a kept sensor says stop."""
-    rig, hold = board.rig(), max(2, signals[0].hold // 2)
-    samples = _PROBE_LEVELS * hold
-    table = experiment_table(rig, period, Pace(hold, growth=samples - 2 * hold))
-    swings = [
-        Excitation("sequence", 0, 0, samples, hold, values=signal.span * (_PROBE_LEVELS // 2))
-        for signal in signals
-    ]
-    probe = Session(board, table, Plan(samples, signals=_by_port(table, swings)), {})
-    drives = probe.complete(watch=watch).U[:, : len(signals)]
-    reached = np.nanmax(abs(drives - [drive.rest for drive in rig.drives]), axis=0)
-    share = float(max(reached / [max(*map(abs, signal.span), 1e-300) for signal in signals]))
-    if share < 1.5 * FIRST_SHARE:
-        raise RigError(
-            f"Even {FIRST_SHARE:.0%} of the test signal takes a sensor far towards its `keep` "
-            "bound. Lower experiment.amplitude, or check that sensor's zero and calibration."
-        )
-    return 1.0 if share > 0.95 else share
