@@ -12,7 +12,6 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from plantfit.arrays import Floats
 from plantfit.blocks.curves import Curve
@@ -216,6 +215,10 @@ def _on_drive(split: Split[Any, Any], spread: Floats) -> bool:
 
 def _rising(u: Floats, effect: Floats) -> Curve:
     """The drive's effect, made to rise everywhere so that it has an inverse."""
+    from scipy.optimize import (
+        isotonic_regression,  # Slow to load, and running a table needs none of it
+    )
+
     effect = isotonic_regression(effect).x
     # A flat stretch gets a slope, but so little that it adds under 1% to the whole effect.
     flat = np.diff(u)[np.diff(effect) < _LEAST_SLOPE * np.diff(u)].sum()

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial import polynomial
-from scipy.optimize import minimize
 
 from plantfit.arrays import Complexes, Floats
 from plantfit.control.plant_set import PlantSet
@@ -78,6 +77,8 @@ class Shaper:
 
     def refined(self, law: Transfer, bandwidth: float) -> Transfer:
         """A better law of the same order, if the search finds one."""
+        from scipy.optimize import minimize  # Slow to load, and running a table needs none of it
+
         form = _Form(law, bandwidth, self._delta)
         edges = np.geomspace(bandwidth / 8, math.pi, _BANDS)[:-1]
         bands = np.unique(np.append(0, np.searchsorted(self._grid, edges)))

@@ -1,7 +1,6 @@
 """The model, run beside the plant, to see when the plant stops behaving like it."""
 
 import numpy as np
-from scipy.linalg import solve_discrete_are
 
 from plantfit.arrays import Floats
 from plantfit.blocks import model_program
@@ -96,6 +95,10 @@ def _observer_gains(model: Model) -> tuple[Floats, float]:
     A model that forgets by itself gets only the bias. Otherwise the gains are the least that make
     its slow modes decay.
     """
+    from scipy.linalg import (
+        solve_discrete_are,  # Slow to load, and running a table needs none of it
+    )
+
     region: Region = model.regions[0]
     if len(model.regions) > 1:
         region = survey.typical_region(model, survey.visited(model))
