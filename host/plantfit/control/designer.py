@@ -13,7 +13,7 @@ from plantfit.control.injection import Injection
 from plantfit.control.inverse import Inversion
 from plantfit.control.margins import Loop, Margins, frequency_grid
 from plantfit.control.metrics import StepMetrics
-from plantfit.control.plant_set import Member, plant_set
+from plantfit.control.plant_set import Member, PlantSet, plant_set
 from plantfit.control.response import (
     Response,
     at_rate,
@@ -60,7 +60,7 @@ class Trials:
     """What trials on the plant add to its model.
 
     `outputs` is the range to verify over. `caution` over one makes the feedback gentler, and the
-    response is no quicker than `response_rate`, in radians a tick. Against stiction the integrator
+    response takes at least `least_ticks` to settle. Against stiction the integrator
     gets a `dead_band`, and the loop must also suit a plant with `least_gain` times the model's.
     With `play` it must suit the lag that backlash adds to a small move.
     """
@@ -68,10 +68,16 @@ class Trials:
     injections: Sequence[Injection] = ()
     outputs: Range | None = None
     caution: float = 1.0
-    response_rate: float = _FASTEST_RESPONSE
+    least_ticks: float = 0.0
     dead_band: float = 0.0
     least_gain: float = 1.0
     play: bool = False
+
+
+def firm_bandwidth(plants: PlantSet, limits: Range, noise: float) -> float | None:
+    """Of the default feedback, in radians a tick."""
+    found = best_feedback(plants, Bounds(_PEAK, _DRIVE_NOISE * span(limits) / noise), most_order=3)
+    return found.bandwidth if found else None
 
 
 def shortfall(asked: Specification, step: StepMetrics, period: float) -> str | None:
@@ -158,7 +164,7 @@ class Designer:
         """
         if self.feedback is None:
             return _UNSTABLE
-        rate = min(self.trials.response_rate, _RESPONSE_LEAD * self.feedback.bandwidth)
+        rate = min(_FASTEST_RESPONSE, _RESPONSE_LEAD * self.feedback.bandwidth)
         best, least, worse, reason = None, math.inf, 0, _UNSTABLE
         knees = [math.inf, math.inf]
         for slower in 1.4 ** np.arange(40):
@@ -168,7 +174,10 @@ class Designer:
                 1 if best and best[0] > least else 2 if best else 8
             ):
                 break
-            if self._largest_step(response, ticks) < self.asked.step:
+            if (
+                ticks < self.trials.least_ticks
+                or self._largest_step(response, ticks) < self.asked.step
+            ):
                 continue
             found = self._tried(replace(self.asked, settling=ticks * self.period), response, knees)
             worse, knees = worse + 1, [knee * 6 for knee in knees]

@@ -14,7 +14,8 @@ from plantfit.control.specification import span
 from plantfit.records.record import Record
 
 _LONGEST_PERIOD = 500  # Values; a few periods must fit in a board's memory
-_SHORTEST_PERIOD = 48  # Ticks, for some ten tones
+_LOWEST = 0.85  # The period, in cycles of the bandwidth that the controller will have
+_SHORTEST_PERIOD = 64  # Ticks
 _QUICK = 6.0, 2000  # Seconds, or at most ticks, that it plays however quick the plant
 _DRIVES = 0.15, 0.3  # The least and the most for the drive's, as shares of its span
 
@@ -33,7 +34,7 @@ class Multisine:
     ) -> Multisine:
         """As strong as the output's `room` allows, and the drive's on either side of `drive`."""
         quick = min(_QUICK[0] / frame.period, _QUICK[1])
-        ticks = max(0.6 * math.tau / bandwidth, quick / 2.2, _SHORTEST_PERIOD)
+        ticks = max(_LOWEST * math.tau / bandwidth, quick / 2.2, _SHORTEST_PERIOD)
         hold = math.ceil(ticks / _LONGEST_PERIOD)
         samples = round(ticks / hold)
         gains = np.interp(math.tau * np.fft.rfftfreq(samples) / hold, loop.frequencies, loop.load)

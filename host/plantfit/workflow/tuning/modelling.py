@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.polynomial import Polynomial
+from numpy.typing import NDArray
 
 from plantfit.arrays import Floats
 from plantfit.control.injection import Injection
@@ -25,6 +26,7 @@ from plantfit.workflow.pipeline import FIT_SHARE
 
 _MOST_REGIONS = 8
 _CLEARLY_NEARER = 2.5
+_FEWEST_TONES = 5
 _PIECES = 5
 _BENT = 0.015
 _SAME_GAIN = 0.2
@@ -42,9 +44,16 @@ def candidate_models(records: list[Record], injections: list[Injection]) -> list
     misses = _misfit(fitted, injections[0]), _misfit(measured, injections[0])
     if fitted.evidence.poor or misses[0] > _CLEARLY_NEARER * misses[1]:
         return [[measured], [fitted]]
-    return (
-        [[fitted, measured]] if misses[1] < _CLEARLY_NEARER * misses[0] else [[fitted], [measured]]
-    )
+    # On a noisy plant a few tones cannot pin a model down, however near it comes to them.
+    if misses[1] < _CLEARLY_NEARER * misses[0] and len(_clear(injections[0])) >= _FEWEST_TONES:
+        return [[fitted, measured]]
+    return [[fitted], [measured]]
+
+
+def _clear(injection: Injection) -> NDArray[np.intp]:
+    """The tones that stand clear of the noise."""
+    response, error = injection.response(None)
+    return np.flatnonzero(abs(response) > 5 * error)
 
 
 def _misfit(model: Model, injection: Injection) -> float:
@@ -90,8 +99,7 @@ def _through_response(fitted: Model, record: Record, injections: list[Injection]
 
 def _gain_over(transfer: Transfer, injection: Injection) -> float:
     """The response's size over the model's, at the quick tones that stand clear of the noise."""
-    response, error = injection.response(None)
-    clear = np.flatnonzero(abs(response) > 5 * error)
+    response, clear = injection.response(None)[0], _clear(injection)
     quick = clear[len(clear) // 3 :]
     ratios = abs(response / transfer.response(injection.frequencies))[quick]
     return float(np.median(ratios)) if len(quick) else 1.0

@@ -7,8 +7,8 @@ from typing import Any
 
 from plantfit.control.controller import Controller
 from plantfit.control.designer import Trials
+from plantfit.control.response import settling_and_overshoot
 from plantfit.control.specification import Range, span
-from plantfit.control.transfer import continuous
 from plantfit.records.record import Record
 from plantfit.report.judging import Verdict, judge
 from plantfit.tables.table import Table
@@ -106,8 +106,8 @@ class Attempt:
             trials = replace(trials, caution=trials.caution * 1.7, play=trials.play or play)
             missed &= {"overshoot"} if self._rattles else set()
         if missed & {"overshoot", "error", "verdict"}:
-            poles = continuous(self.controller.response.reference.poles)
-            trials = replace(trials, response_rate=float(abs(poles).min()) / 1.6)
+            ticks = settling_and_overshoot(self.controller.response.reference)[0]
+            trials = replace(trials, least_ticks=1.35 * ticks)
         return trials
 
     @property
@@ -120,8 +120,9 @@ class Attempt:
 
     @property
     def blames_the_model(self) -> bool:
-        if self._rattles or any(self.misses.get(key, (0.0,))[0] > 1 for key in ("buzz", "hunting")):
-            return False  # A loop that keeps moving also overshoots.
+        moving = any(self.misses.get(key, (0.0,))[0] > 1 for key in ("buzz", "hunting"))
+        if self._rattles or moving:  # On a shaft that is play or stiction, which no model has.
+            return bool(self.run.info["motion"] == "level")
         return self._worst in ("overshoot", "verdict", "error")
 
     @property

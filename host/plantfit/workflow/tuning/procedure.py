@@ -135,7 +135,9 @@ class _Proving:
         trials, attempts, blamed = Trials(injections, outputs), list[Attempt](), 0
         gentle = self._designed(
             [[model] for rank in models for model in rank],
-            replace(trials, caution=_FIRST_CAUTION, response_rate=self._explored.escort.bandwidth),
+            replace(
+                trials, caution=_FIRST_CAUTION, least_ticks=5 / self._explored.escort.bandwidth
+            ),
             {},
         )
         self._progress("Trying a gentle controller on the plant ...")

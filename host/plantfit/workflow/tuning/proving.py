@@ -88,7 +88,7 @@ def try_gently(bench: Bench, controller: Controller, table: Table, outputs: Rang
     here = float(bench.recent("measured", 5).mean())
     end = min(outputs, key=lambda end: abs(end - here))
     bench.begin(table, end)
-    settle(bench, controller, end, span(outputs) / 10, 5 / controller.feedback.bandwidth)
+    settle(bench, controller, end, span(outputs) / 10, 3 / controller.feedback.bandwidth)
     return bench.taken()
 
 
@@ -104,7 +104,7 @@ def try_steps(bench: Bench, controller: Controller, table: Table, outputs: Range
     promised = min(max(asked.step, span(outputs) / 5), span(outputs) / 2)
     setpoints.append(setpoints[-1] - math.copysign(promised, far - near))
     # Stiction takes long to show.
-    patience = 7 if bench.rig.motion == "level" else 12
+    patience = 6 if bench.rig.motion == "level" else 12
     linger = max(1.2 * asked.settling / period, patience / controller.feedback.bandwidth)
     linger = max(linger, min(_QUICK[0] / period, _QUICK[1]))
     bench.begin(table, setpoints[0])
@@ -125,7 +125,7 @@ def proof_of(run: Record, controller: Controller, outputs: Range, linger: float)
     noise, count = controller.model.evidence.noise or 0.0, run.info["resolution"]
     if run.info["motion"] != "level":  # An encoder has no noise but its rounding.
         noise = count / math.sqrt(6)
-    window = max(1, round(0.5 / controller.feedback.bandwidth))
+    window = max(1, round(0.3 / controller.feedback.bandwidth))
     unseen = 3.5 * noise / math.sqrt(window)
     if run.info["motion"] == "speed":  # Its rounding errors cancel from one tick to the next.
         unseen = (0.5 + 1 / window) * count

@@ -9,7 +9,7 @@ import numpy as np
 
 from plantfit.blocks.excitations import Excitation
 from plantfit.blocks.program import Program
-from plantfit.control.designer import Designer, Trials
+from plantfit.control.designer import Designer, Trials, firm_bandwidth
 from plantfit.control.exploring import Frame, holding_program
 from plantfit.control.feedback import Feedback, best_feedback
 from plantfit.control.injection import Injection
@@ -36,6 +36,7 @@ _LAG = 0.15  # How far the plant may trail a moving setpoint, as a share of the 
 _CLEAR = 30  # Times the noise: a wobble that gives a sharp enough response
 _STRONGEST = 0.25  # Of the drive's span
 _DWELL = 4.0  # Radians of the feedback's bandwidth
+_SETTLE = 2.5  # Likewise, from arriving at a level to measuring there
 _A_LEVEL, _PROOF = 5.0, 2.0  # About how many dwells a level takes, and how many levels the proof
 _QUICK_DWELL = 2.0, 800  # Seconds, or at most ticks: time is cheap on a quick plant.
 
@@ -49,11 +50,15 @@ class Unsteady(Exception):
 
 @dataclass(frozen=True)
 class Escort:
-    """Feedback that holds the plant while it is explored. `loop` is with its first model."""
+    """Feedback that holds the plant while it is explored. `loop` is with its first model.
+
+    `later_bandwidth` is about what the controller will have.
+    """
 
     program: Callable[[float, float], Program]  # From the setpoint's speed and the first drive
     loop: Loop
     bandwidth: float
+    later_bandwidth: float
     speed: float
     amplitude: float
     noise: float
@@ -69,8 +74,8 @@ class Escort:
         drive = float(np.nanmean(bench.recent("drive", self.dwell(bench.period))))
         bench.begin(compile_program(self.program(pace * self.speed, drive)), setpoint, signal)
 
-    def dwell(self, period: float) -> float:
-        return max(_DWELL / self.bandwidth, min(_QUICK_DWELL[0] / period, _QUICK_DWELL[1]))
+    def dwell(self, period: float, radians: float = _DWELL) -> float:
+        return max(radians / self.bandwidth, min(_QUICK_DWELL[0] / period, _QUICK_DWELL[1]))
 
 
 def _hold(bandwidth: float) -> int:
@@ -86,9 +91,10 @@ def escort(frame: Frame, model: Model, outputs: Range, law: Transfer | None = No
     inversion = next(inversions(model, frame.limits))
     plant, noise = inversion.inverse.plant, model.evidence.noise or 1e-4 * span(outputs)
     grid = frequency_grid(plant, 1e-4)
+    plants = plant_set(model, inversion.inverse, [], [])
+    known = replace(plants.trusted[0], error=plants.trusted[0].error / 3)
+    firm = firm_bandwidth(replace(plants, trusted=[known]), frame.limits, noise)
     if law is None:
-        plants = plant_set(model, inversion.inverse, [], [])
-        known = replace(plants.trusted[0], error=plants.trusted[0].error / 3)
         members = [replace(known, ratio=gain) for gain in _GAINS]
         bounds = Bounds(_PEAK, _DRIVE_NOISE * _GAINS[-1] * span(frame.limits) / noise)
         if not (found := best_feedback(replace(plants, trusted=members), bounds, most_order=3)):
@@ -96,6 +102,7 @@ def escort(frame: Frame, model: Model, outputs: Range, law: Transfer | None = No
         law = found.law
     loop = Loop(plant, law, grid)
     bandwidth = float(grid[np.argmax(abs(loop.sensitivity) > 0.7)])
+    later = float(np.clip(firm or 0.0, bandwidth, 3 * bandwidth))
     speed = _LAG * span(outputs) / float((abs(loop.sensitivity) / grid).max())
     hold = _hold(bandwidth)
     spectrum = abs(loop.load) ** 2 * hold * np.sinc(grid * hold / math.tau) ** 2
@@ -104,7 +111,7 @@ def escort(frame: Frame, model: Model, outputs: Range, law: Transfer | None = No
     asked = Specification(0.0, 0.0, 0.0, frame.limits, frame.outputs)
     guards = Designer(model, inversion, asked, Trials()).around(Feedback(law, bandwidth))
     program = partial(holding_program, frame, law, guards_of=guards)
-    return Escort(program, loop, bandwidth, speed, amplitude, noise)
+    return Escort(program, loop, bandwidth, later, speed, amplitude, noise)
 
 
 def walk(
@@ -125,9 +132,9 @@ def walk(
         escort.take_over(bench, level, escort.stirring)
         bench.expect((len(levels) - done + _PROOF) * _A_LEVEL * dwell)
         go_to(bench, frame, outputs, escort, level)
-        watched(dwell)
+        watched(escort.dwell(frame.period, _SETTLE))
         drive = float(np.nanmean(bench.recent("drive", dwell)))
-        signal = Multisine.suiting(escort.loop, escort.bandwidth, frame, room, drive)
+        signal = Multisine.suiting(escort.loop, escort.later_bandwidth, frame, room, drive)
         escort.take_over(bench, level, signal.excitation)
         watched(signal.excitation.samples - bench.ticks)
         injections.append(signal.measured(level, bench.taken()))
@@ -138,7 +145,7 @@ def walk(
             bench.set(level)
             watched(1.2 * dwell)
     escort.take_over(bench, levels[2])
-    watched(2 / escort.bandwidth)
+    watched(1 / escort.bandwidth)
     return [bench.taken(began)], [injections[i] for i in (1, 0, 2)]
 
 
