@@ -74,7 +74,8 @@ def flash(
         image: A MicroPython image file; by default the official download.
         board: MicroPython's name for the board, which chooses that download.
         rewire: Allow a rig with other pins or another safe output than the board's own.
-        confirm: Given a question. MicroPython is installed only if it returns true.
+        confirm: Given a question. MicroPython is installed, or an STM32's internal flash used, only
+            if it returns true.
         progress: Called with a few words at each stage.
 
     Returns:
@@ -99,7 +100,7 @@ def flash(
         if rig:
             require_usable_pins(found.machine, rig)
         if stm32_volume.is_internal(found):
-            stm32_volume.ask_about_own_files(repl, confirm)
+            stm32_volume.require_consent(repl, confirm)
         files = firmware.compiled(found.architecture(), found.platform)
         written = copying.copy_firmware(repl, found.library(), files, progress)
         starts = copying.start_at_power_up(repl)

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 
 from plantfit.errors import BoardError
+from plantfit.flashing.copying import START_LINE
 from plantfit.flashing.repl import Interpreter, Repl
 
 USB_LINE = 'pyb.usb_mode("VCP")'
 
+_OUR_LINES = {USB_LINE, START_LINE}
 _NOT_THE_USERS = {"boot.py", "main.py", "README.txt", "pybcdc.inf", "lib"}
 _NOT_THE_USERS |= {"System Volume Information"}
 
@@ -15,23 +17,22 @@ def is_internal(interpreter: Interpreter) -> bool:
     return interpreter.platform == "pyboard" and interpreter.library() == "/flash/lib"
 
 
-def ask_about_own_files(repl: Repl, confirm: Callable[[str], bool]) -> None:
-    """No software can make a store safe there, so nothing irreplaceable is risked unasked."""
+def require_consent(repl: Repl, confirm: Callable[[str], bool]) -> None:
+    """No software can make a store safe there, so the board is refused unless the user agrees."""
     repl.exec("import os")
     names = repl.eval("os.listdir('/flash')")
     libraries = repl.eval("os.listdir('/flash/lib')") if "lib" in names else []
-    if "plantfit_board" in libraries:
-        return
     own = [name for name in names + libraries if name not in _NOT_THE_USERS]
     own = [name for name in own if not name.startswith((".", "plantfit"))]
-    own += [name for name in ("boot.py", "main.py") if _code(repl, name)]
-    question = (
-        "A power cut while plantfit stores a rig, a table or a fault can erase this board's whole "
-        f"flash, with your {', '.join(own[:4])}. An SD card avoids that, and `mpremote cp -r : "
-        "backup` saves them. Install all the same?"
+    own += [name for name in ("boot.py", "main.py") if set(_code(repl, name)) - _OUR_LINES]
+    yours = f", and your {', '.join(own[:4])} (`mpremote cp -r : backup` saves them)" * bool(own)
+    why = (
+        "On this board's internal flash, a power cut while plantfit stores a rig, a table or a "
+        f"fault can erase every file: the firmware and a stored controller{yours}. The board then "
+        "starts with no pin driven. An SD card avoids that."
     )
-    if own and not confirm(question):
-        raise BoardError(f"{question} Nothing has been changed; --yes agrees.")
+    if not confirm(f"{why} Install all the same?"):
+        raise BoardError(f"{why} Insert one and flash again, or give --yes to accept the risk.")
 
 
 def hide_from_usb(repl: Repl) -> bool:

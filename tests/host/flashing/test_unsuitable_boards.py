@@ -56,11 +56,21 @@ def test_a_small_nucleo_or_blackpill_is_refused(sizes, heap_kb, lack):
         require_room(Stm32Repl(64, heap_kb), "/flash/lib", sizes, [])
 
 
-def test_a_users_files_are_not_put_at_risk_unasked():
-    stm32_volume.ask_about_own_files(Stm32Repl(), lambda _: False)
-    for name in ("data.csv", "main.py"):
-        with pytest.raises(BoardError, match=f"your {name}.*SD card.*--yes"):
-            stm32_volume.ask_about_own_files(Stm32Repl(**{name: b"x = 1"}), lambda _: False)
+@pytest.mark.parametrize(
+    ("files", "at_risk"),
+    [
+        ({}, "controller\\. "),
+        ({"main.py": b"import plantfit_board.boot\n", "plantfit.rig": b""}, "controller\\. "),
+        ({"data.csv": b"1"}, "your data.csv"),
+        ({"main.py": b"x = 1"}, "your main.py"),
+    ],
+)
+def test_internal_flash_is_refused_unless_its_risk_is_accepted(files, at_risk):
+    repl, asked = Stm32Repl(**files), []
+    with pytest.raises(BoardError, match=f"power cut.*{at_risk}.*SD card.*--yes"):
+        stm32_volume.require_consent(repl, lambda _: False)
+    stm32_volume.require_consent(repl, lambda question: not asked.append(question))
+    assert len(asked) == 1 and repl.files == FACTORY | files
 
 
 def test_the_usb_drive_is_turned_off_unless_boot_py_is_the_users():
