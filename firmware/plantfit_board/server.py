@@ -24,7 +24,7 @@ _READ_BYTES = 1024
 _QUICK_US = 1000
 _MOST_FRAMES = 6  # Sent in one go; the host repeats a request after eight.
 # Modules that a running loop does without. None may hold viper code, which an ESP32 never frees.
-_SET_UP = "starting", "wiring", "drivers.opening", "drivers.pwm_rp2"
+_SET_UP = "starting", "wiring", "drivers.opening", "drivers.pwm_rp2", "drivers.quadrature_rp2"
 
 
 class Server:
@@ -107,7 +107,7 @@ class Server:
                 raise ValueError("nothing has run since it was switched on")
             loop = station.wired()
             first = max(0, shared.count() - loop.slots)
-            self._telemetry.follow(tag, first, False)
+            self._telemetry.follow(tag, first, loop.channels)
             return struct.pack(messages.WORD, first)
         elif kind == messages.STOP:
             if station.loop:
@@ -132,8 +132,9 @@ class Server:
         finally:
             _unload_set_up()
         if kind == messages.START:
-            self._telemetry.follow(tag, 0, station.plan["period_us"] < _QUICK_US)
-            if station.plan["standalone"]:
+            plan = station.plan
+            self._telemetry.follow(tag, 0, plan["channels"], plan["period_us"] < _QUICK_US)
+            if plan["standalone"]:
                 self._telemetry.end()
 
     def _keep_up(self) -> None:

@@ -3,6 +3,8 @@
 import json
 from binascii import crc32
 
+import machine
+
 from plantfit_board import drivers, native, shared, store, watchdog
 from plantfit_board.loop import SOFT_SLACK_US, Loop
 from plantfit_board.station import Station
@@ -13,7 +15,7 @@ if False:
 
 
 def power_up(station: Station, resume: bool) -> None:
-    fired, paused = watchdog.fired(), store.exists(store.PAUSE)
+    fired, paused = _watchdog_fired(), store.exists(store.PAUSE)
     store.remove(store.PAUSE)
     try:
         if store.exists(store.RIG):
@@ -21,6 +23,22 @@ def power_up(station: Station, resume: bool) -> None:
             _resume(station, fired, paused or not resume)
     except Exception as error:
         station.problem = repr(error)
+
+
+def _watchdog_fired() -> bool:
+    """Whether the last reset was that of a watchdog which plantfit had armed."""
+    if drivers.ESP32:  # Some boards power up through a watchdog reset.
+        if machine.RTC().memory() != watchdog.ESP32_ARMED_MARK:
+            return False
+        machine.RTC().memory(b"")
+    if not hasattr(machine, "WDT") or machine.reset_cause() != machine.WDT_RESET:
+        return False
+    if not drivers.RP2:
+        return True
+    # machine.reset() also works through the watchdog here, but leaves no mark.
+    marked = machine.mem32[watchdog.RP2_SCRATCH] == watchdog.RP2_ARMED_MARK
+    machine.mem32[watchdog.RP2_SCRATCH] = 0
+    return bool(marked)
 
 
 def _resume(station: Station, fired: bool, paused: bool) -> None:
@@ -122,4 +140,8 @@ def _take_plan(loop: Loop, plan: "dict[str, Any]") -> None:
     loop.timer_us = period // messages.timer_ticks(period)
     # An alarm that is set for a time already past would never come.
     slack = loop.timer_us - 1 if drivers.HARD_TIMER else max(loop.timer_us, SOFT_SLACK_US)
-    shared.prepare(plan, slack, slots - 1 if wraps else messages.COUNT_MASK)
+    mask = slots - 1 if wraps else messages.COUNT_MASK
+    last = samples or messages.COUNT_MASK + 1  # A count that is never reached
+    shared.store(shared.S_TIMER_US, *messages.run_words(plan))
+    shared.store(shared.S_FIRST, 1, 0, shared.MARGIN, shared.MARGIN, shared.MARGIN + slack)
+    shared.store(shared.S_WAIT, 0, 0, 0, 0, mask, last, 0, 0)

@@ -10,7 +10,8 @@ if False:
     from typing import Any, Callable
 
 _FIRST = frames.HEAD + 4
-_USUAL_BYTES = 1024
+_UART_BYTES = 2048
+_USUAL_SAMPLES = 50
 _MASK = messages.COUNT_MASK
 
 
@@ -19,13 +20,14 @@ class Telemetry:
         self._write = write
         self._frame = memoryview(bytearray())
         # Python's share of a frame costs as much as 2 KB of USB, but a UART must not be held long.
-        self._quick_bytes = _USUAL_BYTES if on_uart else frames.MAX_PAYLOAD - 4
+        self._most_bytes = _UART_BYTES if on_uart else frames.MAX_PAYLOAD - 4
         self._bytes = self._sent = 0
         self._tag = 0
         self.on = False
 
-    def follow(self, tag: int, first: int, quick: bool) -> None:
-        self._bytes = self._quick_bytes if quick else _USUAL_BYTES
+    def follow(self, tag: int, first: int, channels: int, quick: bool = False) -> None:
+        usual = min(4 * channels * _USUAL_SAMPLES, self._most_bytes)
+        self._bytes = self._most_bytes if quick else usual
         self._tag, self._sent, self.on = tag, first & _MASK, True
         self._frame = memoryview(bytearray(_FIRST + self._bytes + frames.TAIL))
 

@@ -6,10 +6,10 @@ from plantfit_board.drivers import ESP32, RP2, RP2040
 
 _TIMEOUT_MS = 3000
 _RP2_ENABLE = 1 << 30
-_RP2_ARMED_MARK = 0x6AB73121  # The SDK leaves this in scratch register 4 when it arms the watchdog.
+RP2_ARMED_MARK = 0x6AB73121  # The SDK leaves this in scratch register 4 when it arms the watchdog.
 _RP2_CONTROL = 0x40058000 if RP2040 else 0x400D8000
-_RP2_SCRATCH = _RP2_CONTROL + 0x1C
-_ESP32_ARMED_MARK = b"plantfit armed"  # In the RTC's memory, which outlasts a reset but not a cut
+RP2_SCRATCH = _RP2_CONTROL + 0x1C
+ESP32_ARMED_MARK = b"plantfit armed"  # In the RTC's memory, which outlasts a reset but not a cut
 
 _latest: "machine.WDT | None" = None
 
@@ -20,24 +20,8 @@ def feed() -> None:
         _latest.feed()
 
 
-def fired() -> bool:
-    """Whether the last reset was that of a watchdog which plantfit had armed."""
-    if ESP32:  # Some boards power up through a watchdog reset.
-        if machine.RTC().memory() != _ESP32_ARMED_MARK:
-            return False
-        machine.RTC().memory(b"")
-    if not hasattr(machine, "WDT") or machine.reset_cause() != machine.WDT_RESET:
-        return False
-    if not RP2:
-        return True
-    # machine.reset() also works through the watchdog here, but leaves no mark.
-    marked = machine.mem32[_RP2_SCRATCH] == _RP2_ARMED_MARK
-    machine.mem32[_RP2_SCRATCH] = 0
-    return bool(marked)
-
-
 class Watchdog:
-    """`marked` lets `fired` know it later. That takes an ESP32's RTC memory."""
+    """`marked` tells the next power-up that it was armed. That takes an ESP32's RTC memory."""
 
     def __init__(self, marked: bool = True) -> None:
         self._timer: machine.WDT | None = None
@@ -46,7 +30,7 @@ class Watchdog:
     def arm(self) -> None:
         global _latest
         if ESP32 and self._marked:
-            machine.RTC().memory(_ESP32_ARMED_MARK)
+            machine.RTC().memory(ESP32_ARMED_MARK)
         self._timer = _latest = machine.WDT(timeout=_TIMEOUT_MS)
 
     def feed(self) -> None:
@@ -57,6 +41,6 @@ class Watchdog:
         """Disarm it where the chip allows that. Returns whether it needs no more feeding."""
         if self._timer and RP2:
             machine.mem32[_RP2_CONTROL] &= ~_RP2_ENABLE
-            machine.mem32[_RP2_SCRATCH] = 0
+            machine.mem32[RP2_SCRATCH] = 0
             self._timer = None
         return self._timer is None

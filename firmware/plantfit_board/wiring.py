@@ -48,10 +48,15 @@ def _open(loop: Loop, rig: "dict[str, Any]", before: "dict[str, Any]") -> None:
     if not loop.drives:
         open_drives(drives, loop.drives)
     if not loop.sensors:
-        shared.count_afresh()
+        shared.fill(shared.S_T_COUNT, 0)  # An encoder that is opened counts from 0.
         open_sensors(sensors, loop.sensors)
     loop.encoders = [at for at, config in enumerate(sensors) if config["kind"] == "encoder"]
-    shared.wire([sensor.register for sensor in loop.sensors], _words(loop, rig))
+    for index, sensor in enumerate(loop.sensors):
+        track = shared.S_TRACKS + shared.S_T_WORDS * index
+        shared.store(track + shared.S_T_REGISTER, sensor.register)
+    words = _words(loop, rig)
+    shared.state = bytearray(shared.state[: 4 * shared.S_CLOCK] + bytes(4 * len(words)))
+    shared.store(shared.S_CLOCK, *words)
 
 
 def _words(loop: Loop, rig: "dict[str, Any]") -> "list[int]":

@@ -2,7 +2,7 @@
 
 import struct
 
-from plantfit_wire.layout import DELAY, END, PLAY, ROW, SPLIT, ZERO, require
+from plantfit_wire.layout import DELAY, END, ENTRY, PLAY, ROW, SPLIT, ZERO, require
 
 if False:
     from typing import Any
@@ -15,7 +15,17 @@ _TERM = "rns"
 _TAIL = "snrsnnwsm"
 
 
-def check(view: memoryview, entry: int, end: int, meanwhile: "Any") -> bytearray:
+def check(table: "bytes | bytearray", body: "Any", meanwhile: "Any") -> None:
+    """`body` should be the offsets of two instructions."""
+    entry, end = struct.unpack_from("<II", table, 4 * ENTRY)
+    starts = _starts(memoryview(table), entry, end, meanwhile)
+    require(isinstance(body, list) and len(body) == 2)
+    for offset in body:
+        require(isinstance(offset, int) and entry <= offset < end and offset % 4 == 0)
+        require(starts[offset // 4] != 0)
+
+
+def _starts(view: memoryview, entry: int, end: int, meanwhile: "Any") -> bytearray:
     """Returns, for each word, one more than the instruction that starts there, or else zero."""
     starts = bytearray(end // 4)
     targets: list[int] = []

@@ -62,13 +62,7 @@ def describe(table: "bytes | bytearray", meanwhile: "Any" = None) -> "dict[str, 
     from plantfit_wire.instructions import check  # A board that runs machine code never loads it.
 
     description = description_of(table)
-    entry, end = struct.unpack_from("<II", table, 4 * ENTRY)
-    starts = check(memoryview(table), entry, end, meanwhile)
-    body: Any = description.get("body")
-    require(isinstance(body, list) and len(body) == 2)
-    for offset in body:
-        require(isinstance(offset, int) and entry <= offset < end and offset % 4 == 0)
-        require(starts[offset // 4] != 0)
+    check(table, description.get("body"), meanwhile)
     return description
 
 

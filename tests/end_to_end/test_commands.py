@@ -98,10 +98,17 @@ def test_a_mistake_gets_its_cause_in_words(line, message):
     assert re.search(message, plantfit(line, status=1)["error"])
 
 
-@pytest.mark.parametrize("line", ["--help", "status --port missing"])
-def test_help_and_status_import_no_numpy(line):
+@pytest.mark.parametrize(
+    ("line", "package"),
+    [
+        ("--help", "numpy"),
+        ("status --port missing", "numpy"),
+        ("check -p emulator:rc", "scipy"),
+    ],
+)
+def test_a_command_imports_no_slow_package_that_it_does_without(line, package):
     code = (
-        "import sys, atexit; atexit.register(lambda: print('numpy' in sys.modules)); "
+        f"import sys, atexit; atexit.register(lambda: print({package!r} in sys.modules)); "
         f"sys.argv[1:] = {line.split()}; import plantfit.__main__"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

@@ -104,6 +104,6 @@ def test_the_firmwares_folded_constants_are_the_layouts(module):
 
 def test_the_main_loop_and_the_tick_agree_on_their_shared_words():
     tick = functions("plantfit_board", "tick.py")["tick"].constants
-    shared = functions("plantfit_board", "shared.py")["wire"].constants
-    assert shared.keys() - tick.keys() == {"_POSITION_ZERO", "PAGE"}
-    assert shared["PAGE"] == tick["_PAGE"] and shared | tick == tick | shared
+    shared = functions("plantfit_board", "shared.py")["store"].constants
+    del shared["_POSITION_ZERO"]
+    assert shared and shared == {name: tick["_" + name] for name in shared}

@@ -24,7 +24,7 @@ from pico.rig import Pico, pico
 import plantfit
 from plantfit.control.simulation import simulate_loop
 from plantfit.device.board import Board
-from plantfit.device.preparing import capacity
+from plantfit.device.preparing import capacity, send
 from plantfit.flashing.repl import raw_repl
 from plantfit.models.model import Model, Region
 from plantfit.models.tree import Split
@@ -32,9 +32,20 @@ from plantfit.rigs.rig import parse_rig
 from plantfit.rigs.templates import template
 from plantfit.tables.linking import Plan, link
 from plantfit.workflow.demonstration import REFERENCE_DESIGN, REFERENCE_STEPS
+from plantfit_wire import messages
 
 Row = tuple[str, str, str]
 BURST_KHZ = 60  # From here on, a recording is as long as the RAM allows.
+# The firmware collects no garbage for a status while its loop runs.
+COLLECT_FOR_STATUS = """
+import plantfit_board.server
+class Collecting:
+    collect = gc.collect
+    def mem_free():
+        gc.collect()
+        return gc.mem_free()
+plantfit_board.server.gc = Collecting
+"""
 BUCK = """
 period = "50us"
 sensor = {kind = "adc", pin = 26, unit = "V", calibration = [[0, 0], [3.3, 19.8]]}
@@ -139,10 +150,15 @@ def memory_row(rig: Pico, controller: plantfit.Controller) -> Row:
         repl.enter_raw_repl(soft_reset=True)
         repl.exec("import gc; gc.collect()")
         free = repl.eval("gc.mem_free()")
+        repl.exec(COLLECT_FOR_STATUS)
     with plantfit.connect(rig.port, template("arm")) as board:
-        plantfit.run(board, controller, setpoint=0.1, duration=0.1)
-        used = free - board.status().free_bytes
-    return "RAM, with the arm loaded", f"{used / 1024:.1f} KB more than at the bare REPL", ""
+        linked = link(plantfit.compile_table(controller), board.rig(), Plan(setpoint=0.1))
+        send(board, messages.START, linked)
+        status = board.status()
+        board.stop()
+    assert status.running
+    used = free - status.free_bytes
+    return "RAM, with the arm streaming", f"{used / 1024:.1f} KB more than at the bare REPL", ""
 
 
 def buck_rows(rig: Pico, seconds: float, rates: list[float]) -> Iterator[Row]:

@@ -78,6 +78,10 @@ def open_drive(config: "dict[str, Any]") -> Drive:
         from plantfit_board.drivers import dac
 
         return dac.Dac(config)
+    if kind == "bridge_dir":
+        from plantfit_board.drivers import bridge_dir
+
+        return bridge_dir.BridgeWithDirection(config)
     from plantfit_board.drivers.pwm import KINDS
 
     if kind not in KINDS:

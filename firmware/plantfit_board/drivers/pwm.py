@@ -1,4 +1,4 @@
-"""Drives made of PWM outputs: one alone, and the two kinds of H-bridge."""
+"""Drives made of PWM outputs: one alone, and the H-bridge that takes two."""
 
 import micropython
 from machine import PWM, Pin
@@ -12,7 +12,7 @@ if False:
 _FULL = const(65535)  # Viper folds only this module's constants.
 
 
-class _Output:
+class Output:
     """One pin's PWM. `write` takes the share of time for which it is active."""
 
     def __init__(self, name: "int | str", frequency: float, safe: int, invert: bool = False):
@@ -39,39 +39,39 @@ class _Output:
                 pin(self._name, Pin.OUT, value=self._idle)
 
 
-class _PwmDrive(Drive):
-    _outputs: "tuple[_Output, ...]" = ()
-    _direction_pin: "Pin | None" = None
+class PwmDrive(Drive):
+    outputs: "tuple[Output, ...]" = ()
+    direction_pin: "Pin | None" = None
 
     def find_registers(self) -> None:
         if RP2:
             from plantfit_board.drivers.pwm_rp2 import use_registers
 
-            use_registers(self, [output.pin for output in self._outputs], self._direction_pin)
+            use_registers(self, [output.pin for output in self.outputs], self.direction_pin)
 
     def close(self) -> None:
         self.off()
-        for output in self._outputs:
+        for output in self.outputs:
             output.release()
 
 
-class Single(_PwmDrive):
+class Single(PwmDrive):
     def __init__(self, config: "dict[str, Any]") -> None:
         self.safe = config["safe"]
-        output = _Output(config["pin"], config["frequency"], self.safe, bool(config.get("invert")))
-        self._outputs = (output,)
+        output = Output(config["pin"], config["frequency"], self.safe, bool(config.get("invert")))
+        self.outputs = (output,)
         self.write = output.write  # type: ignore[method-assign]
         self.find_registers()
 
 
-class Bridge(_PwmDrive):
+class Bridge(PwmDrive):
     """Two PWM inputs: A drives forward and B back, while the other stays low."""
 
     def __init__(self, config: "dict[str, Any]") -> None:
         self.safe = config["safe"]
-        a = _Output(config["pin_a"], config["frequency"], max(self.safe - _FULL, 0))
-        b = _Output(config["pin_b"], config["frequency"], max(_FULL - self.safe, 0))
-        self._outputs = a, b
+        a = Output(config["pin_a"], config["frequency"], max(self.safe - _FULL, 0))
+        b = Output(config["pin_b"], config["frequency"], max(_FULL - self.safe, 0))
+        self.outputs = a, b
         self._forward, self._back = a.write, b.write
         self.find_registers()
 
@@ -85,27 +85,4 @@ class Bridge(_PwmDrive):
             self._back(_FULL - level)
 
 
-class BridgeWithDirection(_PwmDrive):
-    """One PWM input, and a pin that is high for forward."""
-
-    def __init__(self, config: "dict[str, Any]") -> None:
-        self.safe = config["safe"]
-        direction = pin(config["direction_pin"], Pin.OUT, value=int(self.safe >= _FULL))
-        self._direction_pin, self._direction = direction, direction.value
-        output = _Output(config["pin"], config["frequency"], abs(self.safe - _FULL))
-        self._outputs = (output,)
-        self._effort = output.write
-        self.find_registers()
-
-    @micropython.viper
-    def write(self, level: int):
-        if level > _FULL:
-            self._direction(1)
-            self._effort(level - _FULL)
-        else:
-            if level < _FULL:
-                self._direction(0)
-            self._effort(_FULL - level)
-
-
-KINDS = {"pwm": Single, "bridge": Bridge, "bridge_dir": BridgeWithDirection}
+KINDS = {"pwm": Single, "bridge": Bridge}
