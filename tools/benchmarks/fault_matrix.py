@@ -187,7 +187,7 @@ def _keeps_ringing(trace: Trace, subject: Subject) -> bool:
     """Whether the change has made the loop unstable, so that a trip is no false one."""
     last = slice(-round(subject.task.every / trace.period), None)
     drive, truth = (each[last] - each[last].mean() for each in (trace.drive, trace.truth))
-    swinging = swings(drive, np.ptp(subject.rig.drive.limits) / 4)
+    swinging = swings(drive, np.ptp(subject.rig.drive.limits) / 8)
     return min(swinging, swings(truth, 2 * subject.task.band)) >= RINGING_SWINGS
 
 

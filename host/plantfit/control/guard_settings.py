@@ -28,10 +28,11 @@ from plantfit.units import is_temperature
 
 # A move that no working sensor can miss, as a share of the outputs and in deviations of noise
 _CLEAR_SHARE = 0.02
-_CLEAR_SIGMAS = 24.0
+_CLEAR_SIGMAS = 16.0
 _CLEAR_DEGREES = 1.5  # No thermometer misses more, however wide its range.
 _DEGREE_RIPPLE = 0.52  # More than a thermometer of whole degrees toggles by
 _HEATER_SECONDS = 12.0
+_DOUBTED = 0.3, 0.12
 _STICTION = 0.1  # Of the full drive
 _JUMP_SHARE = 0.04
 _UNKNOWN_NOISE = 1e-3  # Of the outputs
@@ -80,7 +81,7 @@ class GuardSettings:
     eases: bool = False  # Whether the probe can take a saturated drive off its limit
     thermal: bool = False  # A heater: it only loses what it has been given.
     lag: float = 0.0  # The dead time
-    drifts: bool = False  # An analogue sensor can; an encoder only stops.
+    doubted_load: float | None = None  # From this share on, a load is tested even off the limit.
     ripple: float = 0.0  # The least by which a loop that rings leaves its setpoint
     observer: LoadObserver | None = None  # None where the law has its own
     curve: Curve | None = None  # From the drive to the effective one
@@ -194,7 +195,8 @@ def guard_settings(controller: Design, stages: int) -> GuardSettings:
         jump=jump,
         eases=True,
         lag=plant.lag / stride,
-        drifts=noise > resolution / 2,
+        # An encoder only stops, and cannot drift. A plant with no reach runs away on any error.
+        doubted_load=_DOUBTED[extent.reach is None] if noise > resolution / 2 else None,
         thermal=is_temperature(label) and limits[0] >= 0,
         ripple=max(min(clear, ripple), least_ripple(label)),
     )

@@ -87,10 +87,9 @@ class Guards:
         """
         program, settings, drive = self._program, self._settings, self._ports.drive
         full, curve = settings.full, settings.curve
-        area = full * max(
-            (1 - LOAD_LIMIT) * settings.answer_time / 4,
-            (LOAD_CLAMP - LOAD_LIMIT) * max(settings.knock_time, _SPIKE),
-        )
+        # A disturbance that skips the plant's lags, as a leak does, first shows as a huge load.
+        spike = settings.answer_time * (0.1 if settings.thermal else 0.7)
+        area = (LOAD_CLAMP - LOAD_LIMIT) * full * max(spike, settings.knock_time, _SPIKE)
         excess = program.signal("excess load", 0, 2 * area)
         tree: Any = {excess: excess * 0.5}
         for sign in filter(self._seen.can_push, (-1, 1)):

@@ -49,7 +49,7 @@ class LoadEstimate:
         # The filtered reading's change in this round, beyond what noise explains. Over the whole
         # range, a remainder too small to add to the reading would count as travel for ever.
         self._rise, self._fall = (program.signal(way, 0, outputs / 8) for way in ("rise", "fall"))
-        self.travel = program.signal("travel", 0, 8 * settings.proof)
+        self.travel = program.signal("travel", 0, 20 * settings.proof)
         self.load_limit: Expression = LOAD_LIMIT * settings.full
         self.reading = program.signal("reading", *ports.outputs)
         self.stage: Signal | None = None

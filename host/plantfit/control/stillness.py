@@ -13,7 +13,8 @@ from plantfit_wire import faults
 
 # Shares of the full drive
 _CREDIT = 0.07  # The change of load that a move of the reading vouches for in advance
-_DOUBTFUL = 0.3, 0.15  # A load that is tested: as a rule, and with the drive at its limit
+_PINNING = 0.15  # A load that is tested while the drive is at its limit
+_OFF_SIDE = 3
 _EASING = 0.3  # By how much that test takes the drive off
 _TEST = 3, 7, 7.5, 100  # When it starts, is full, fails and is repeated, in answer times
 _PROBE = 0.4, 0.65, 0.8  # Shares of the trip's area where the probe starts, steepens and is full
@@ -37,10 +38,10 @@ class Stillness:
         start, knee = (share * settings.answer_area for share in _PROBE[:2])
         gentle = _CREDIT * full * settings.answer_area / area
         push = Curve((start, knee, _PROBE[2] * area), (0.0, gentle, 2 * full))
-        suspicions = {sign: program.signal(f"suspicion {sign:+}", 0, 2 * area) for sign in (-1, 1)}
+        suspicions = {sign: program.signal(f"suspicion {sign:+}", 0, 4 * area) for sign in (-1, 1)}
         # The more suspicion, the more travel it takes: the filter runs on after a reading stops.
         proven = self._seen.travel - (suspicions[-1] + suspicions[1]) * (
-            1.5 * settings.proof / area
+            2.2 * settings.proof / area
         )
         proven -= settings.proof / 4
         tests, easing = zip(*(self._load_test(sign, proven) for sign in (-1, 1)), strict=True)
@@ -60,6 +61,8 @@ class Stillness:
         settings, drive, full = self._settings, self._ports.drive, self._settings.full
         load, mean, credit = self._seen.load * sign, self._seen.mean_load * sign, _CREDIT * full
         accepted = self._program.signal(f"accepted load {sign:+}", 0, 2 * full)
+        if not self._seen.can_push(sign):  # The probe is weak that way, and the drive ends up off.
+            area *= _OFF_SIDE
         tripped = self._program.signal("unanswered", -8 * full, area, fault=faults.NO_RESPONSE)
         fading = {accepted: accepted + (mean - accepted) * (settings.averaging / 2)}
 
@@ -104,15 +107,12 @@ class Stillness:
         }
         doubted = switch(proven, 0.0, older, switch(age, 0.0, older, {age: 0.0}))
         free, pinned = (
-            switch(self._seen.mean_load * sign, share * full, {age: 0.0}, doubted)
-            for share in _DOUBTFUL
+            {age: 0.0}
+            if share is None
+            else switch(self._seen.mean_load * sign, share * full, {age: 0.0}, doubted)
+            for share in (settings.doubted_load, _PINNING)
         )
-        waiting = switch(
-            self._ports.drive * sign,
-            self._seen.limit(sign),
-            free if settings.drifts else {age: 0.0},
-            pinned,
-        )
+        waiting = switch(self._ports.drive * sign, self._seen.limit(sign), free, pinned)
         # It takes more than the last of a drift.
         judged = switch(
             answer, 1.5 * settings.proof, testing, {age: -again, eased: 0.0, answer: 0.0}
