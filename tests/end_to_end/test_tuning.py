@@ -94,3 +94,9 @@ def test_record_walks_an_unstable_plant_under_a_pid_and_run_says_what_was_not_me
     assert controller.inverse.plant.poles.real.max() > 0.02
     run = plantfit.run("emulator:maglev", controller, setpoint=[12, 14.2], every=1, rig=rig)
     assert "unmeasured" in [finding.code for finding in plantfit.judge(run).findings]
+
+
+@pytest.mark.parametrize(("kind", "seed"), [("motor_speed", 912), ("tanks", 900)])
+def test_rattling_gears_and_a_noisy_level_get_a_controller_that_holds(kind, seed):
+    result = random_rigs.trial(random_rigs.drawn(kind, seed), Path("out"))
+    assert result.outcome == "holds" and result.plant_time <= 1, result.text

@@ -11,8 +11,12 @@ import pytest
 
 import hand_models
 import plantfit
+from plantfit.blocks.excitations import Excitation
+from plantfit.blocks.floating import FloatRun
+from plantfit.blocks.program import Program
 from plantfit.control.pid import pid_program
 from plantfit.emulator import plants
+from plantfit.rigs.guards import Guards
 from support.rigs import board_with, heater_controller, rc_controller, varied
 
 sys.path.append(str(Path(__file__).parents[2] / "tools" / "benchmarks"))
@@ -216,3 +220,60 @@ def test_a_saturated_drive_hides_no_fault(name, cases):
     rig = fault_matrix.subject(name, fault_matrix.drawn(name, 900), Path())
     for case in cases:
         assert fault_matrix.faulty(rig, *case).fault, case
+
+
+def test_a_spike_passes_and_a_jump_that_stays_trips():
+    table = plantfit.compile_table(tuned("heater"))
+
+    def faults(readings):
+        run = table.start()
+        run["drive"], run["setpoint"], found = 31, 50, []
+        for run["measured"] in readings:
+            found.append(bool(run.step()))
+        return found
+
+    assert faults([50, 50, 58, 50, 50]) == [False] * 5
+    assert faults([50, 50, 44, 44]) == [False, False, False, True]
+
+
+def test_an_honest_load_sets_off_no_row_of_probes():
+    rig = subject("rpm")
+    loaded = fault_cases.simulate(
+        rig, rig.table, [60] * 3, lambda time: fault_cases.Conditions(load=1.5 * (time > 1)), 0
+    )
+    assert loaded.fault is None and abs(loaded.truth[-500:] - 60).max() < 2
+
+
+@pytest.mark.parametrize(("supply", "broken"), [(0.55, None), (0.55, "stuck")])
+def test_a_drive_that_a_load_pins_is_eased_to_test_the_sensor(supply, broken):
+    def course(time):
+        return fault_cases.Conditions(supply=supply, broken=broken if time > 2 else None)
+
+    rig = subject("rc")
+    trace = fault_cases.simulate(rig, rig.table, [2.2] * 40, course, 0)
+    assert trace.fault == (broken and "no_response")
+    assert broken or abs(trace.truth[-5000:] - 0.55 * 3.3).max() < 0.05
+
+
+def stopped_by_a_rigs_guards(drives, readings, **options):
+    program = Program(0.5)
+    ports = program.port("measured", 0, 100), program.port("drive", 0, 100)
+    Guards(program, varied("heater"), *ports).add(False, Excitation("prbs", 0, 5, 9999), **options)
+    run = FloatRun(program)
+    for run["drive"], run["measured"] in zip(drives, readings, strict=True):
+        if run.step():
+            return True
+    return False
+
+
+@pytest.mark.parametrize("fed_back", [False, True])
+def test_only_feedback_may_hold_a_heater_still_on_less_power(fed_back):
+    drives, readings = [40] * 200 + [9] * 2000, np.minimum(20 + np.arange(2200) / 20, 30)
+    assert stopped_by_a_rigs_guards(drives, readings, fed_back=fed_back) != fed_back
+
+
+@pytest.mark.parametrize("cut", [False, True])
+def test_a_rise_may_stop_dead_only_a_dead_time_after_a_cut(cut):
+    drives = [80] * 200 + [0 if cut else 80] * 40 + [80] * 100
+    readings = np.minimum(20 + np.arange(340) / 8, 55)
+    assert stopped_by_a_rigs_guards(drives, readings, fed_back=True) != cut
