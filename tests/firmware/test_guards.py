@@ -260,7 +260,8 @@ def stopped_by_a_rigs_guards(drives, readings, **options):
     ports = program.port("measured", 0, 100), program.port("drive", 0, 100)
     Guards(program, varied("heater"), *ports).add(False, Excitation("prbs", 0, 5, 9999), **options)
     run = FloatRun(program)
-    for run["drive"], run["measured"] in zip(drives, readings, strict=True):
+    for drive, reading in zip(drives, readings, strict=True):
+        run["drive"], run["measured"] = drive, reading
         if run.step():
             return True
     return False
@@ -275,5 +276,5 @@ def test_only_feedback_may_hold_a_heater_still_on_less_power(fed_back):
 @pytest.mark.parametrize("cut", [False, True])
 def test_a_rise_may_stop_dead_only_a_dead_time_after_a_cut(cut):
     drives = [80] * 200 + [0 if cut else 80] * 40 + [80] * 100
-    readings = np.minimum(20 + np.arange(340) / 8, 55)
+    readings = 20 + np.minimum(np.arange(340), 280) / 5
     assert stopped_by_a_rigs_guards(drives, readings, fed_back=True) != cut

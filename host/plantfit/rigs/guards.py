@@ -129,8 +129,8 @@ class Guards:
         peak = program.signal("recent peak drive", drive.low, drive.high, drive.low)
         stopped = program.signal("stopped dead", 0, 1, fault=faults.NO_RESPONSE)
         rise, anew = reading - anchor, {clock: 0.0, anchor: reading}
-        rows = {expected: expected / 3, **anew}, {expected: rise, **anew}
-        judged: Any = switch(rise - expected / 3, 0.0, *rows)
+        rows = {expected: expected / 2, **anew}, {expected: rise, **anew}
+        judged: Any = switch(rise - expected / 2, 0.0, *rows)
         judged = switch(rise - expected / 6, -self._change / 4, {stopped: 2.0}, judged)
         judged = switch(expected, self._change / 2, {expected: rise, **anew}, judged)
         holding = switch(
