@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import plantfit
-from plantfit.emulator.coupled_plants import motor_with_current
+from plantfit.emulator.coupled_plants import cart_and_pendulum, motor_with_current
 from plantfit.errors import RigError
 from plantfit.rigs.rig import parse_rig
 from plantfit.rigs.templates import template_text
+from plantfit.workflow.channels.modelling import fitted
 from support.rigs import board_with, rc_controller
 
 TWO_LAGS = """
@@ -158,6 +159,14 @@ def test_a_pendulum_is_tuned_from_rough_gains_and_rises_from_its_prop():
         with pytest.raises(plantfit.FaultError, match="no_response"):
             plantfit.run(board, setpoint=8, duration=7)
     assert abs(run.y[0, 1]) > 0.14 and run.y[-1] == pytest.approx([8, 0], abs=0.05)
+
+
+def test_a_carts_dry_friction_is_found_under_rough_gains():
+    rig = parse_rig(template_text("pendulum").replace("30s", "15s").replace("= 0.3", "= 0.8"))
+    (model,) = fitted([plantfit.record(cart_and_pendulum(friction=0.4), rig=rig)], regions=False)
+    backwards, forwards = model.regions
+    volts = np.linalg.lstsq(forwards.B[:, None], (backwards.b - forwards.b) / 2)[0]
+    assert volts == pytest.approx(0.4, rel=0.2)
 
 
 def test_the_boards_own_controller_takes_and_gives_lists(coupled):

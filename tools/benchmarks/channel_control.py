@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from channel_rigs import Loop, tuned
+from channel_rigs import BLOWERS, BLOWERS_RIG, Loop, tuned
 from numba import njit
 from scipy.optimize import differential_evolution
 
@@ -132,46 +132,29 @@ def coupling(name: str, folder: Path, with_pids: bool = True) -> None:
         print(f"{name}, {names[index]} by {size:+.3g}: the other moves, and it settles: {said}")
 
 
-def wide(folder: Path) -> None:
+def bent(folder: Path) -> None:
     """The law that follows the operating point, beside the best linear one on the same model."""
     tanks = COUPLED_PLANTS["four-tanks"]()
-    text = template_text("four-tanks").replace("[9.0, 16.0]", "[3.0, 22.0]")
-
-    def conical(x: Sequence[float], u: Sequence[float]) -> Sequence[float]:
-        areas = [((max(level, 0.0) + 6) / 18) ** 2 for level in x[:2]] + [1, 1]
-        return [rise / area for rise, area in zip(tanks.derivative(x, u), areas, strict=True)]
-
-    def valved(x: Sequence[float], u: Sequence[float]) -> Sequence[float]:
-        return tanks.derivative(x, [volts**2 / 3 for volts in u])
-
-    for name, equations in ("wide", tanks.derivative), ("conical", conical), ("valved", valved):
-        plant = replace(tanks, derivative=equations)
-        following = tuned(plant, rig := parse_rig(text), folder / f"{name}-tanks")
-        model, asked = following.model, specified(following.model)
-        laws = {"as tuned": following}
-        try:
-            laws["linear"] = Designer(model, asked, compiled, True, False).best(1.0)[1]
-        except plantfit.PlantfitError as error:
-            print(f"{name} tanks, linear: {error}")
-        for label, controller in laws.items():
-            loop, said = Loop(plant, rig, controller), []
-            for level in 4.0, 12.0, 20.0:
-                loop.hold({"h1": level, "h2": level}, 900)
+    cases = (
+        ("four-tanks", tanks, template("four-tanks"), (9.5, 12.0, 14.5), 1.0),
+        ("blowers", BLOWERS, parse_rig(BLOWERS_RIG), (0.35, 1.2, 2.2), 0.15),
+    )
+    for name, plant, rig, levels, size in cases:
+        own = tuned(plant, rig, folder / name)
+        linear = Designer(own.model, specified(own.model), compiled, True, False).best(1.0)[1]
+        for label, controller in ("following", own), ("linear", linear):
+            loop, said, (first, second) = Loop(plant, rig, controller), [], controller.centre
+            time = TICKS // 4 * loop.period
+            for level in levels:
+                loop.hold({first: level, second: level}, 5 * time)
                 runs = []
-                for _ in range(REPEATS // 2):
-                    runs.append(loop.hold({"h1": level + 1}, 200).truth - level)
-                    loop.hold({"h1": level}, 200)
-                if any(len(run) < 100 for run in runs):
-                    said.append(f"at {level:g} cm a fault")
-                    break
-                own, other = np.mean(runs, axis=0).T
-                said.append(
-                    f"at {level:g} cm {(settling_ticks(own) or np.inf) * loop.period:.1f} s, "
-                    f"{own.max() - 1:.1%} over, the other {abs(other).max():.1%}"
-                )
-            cost = plantfit.compile_table(controller).machine_seconds
-            bends = len(controller.law.plant.bends)
-            print(f"{name} tanks, {label} ({bends} bends, {cost * 1e6:.0f} us): {'; '.join(said)}")
+                for _ in range(REPEATS):
+                    runs.append(loop.hold({first: level + size}, time).truth - level)
+                    loop.hold({first: level}, time)
+                moved, other = np.mean(runs, axis=0).T / size
+                ticks = settling_ticks(moved) or np.inf
+                said.append(f"from {level:g}, {ticks:.1f} ticks and {abs(other).max():.1%}")
+            print(f"{name}, {label}: it settles, and the other moves: {'; '.join(said)}")
 
 
 def slopes(plant: Plant, x: Sequence[float], u: Floats, period: float) -> tuple[Floats, Floats]:
@@ -249,6 +232,18 @@ def pendulum(folder: Path) -> None:
         )
 
 
+def rubbing(folder: Path) -> None:
+    """Beside the controller that was tuned without friction. The signal is twice the friction."""
+    plain = tuned(COUPLED_PLANTS["pendulum"](), template("pendulum"), folder / "pendulum")
+    for newtons in 0.2, 0.6:
+        plant = COUPLED_PLANTS["pendulum"](friction=newtons)
+        text = template_text("pendulum").replace("amplitude = 0.3", f"amplitude = {2 * newtons}")
+        own = tuned(plant, rig := parse_rig(text), folder / f"pendulum-{newtons}")
+        traces = (Loop(plant, rig, each).hold({"cart": 5}, 40) for each in (own, plain))
+        ours, theirs = (abs(trace.truth[1000:, 0] - 5).max() for trace in traces)
+        print(f"pendulum with {newtons} N: hunts by {ours:.3f} rad; {theirs:.3f} uncompensated")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*")
@@ -260,10 +255,11 @@ def main() -> None:
             "heaters": lambda: coupling("two-heaters", folder),
             "tanks": lambda: coupling("four-tanks", folder),
             "crossed": lambda: coupling("four-tanks-crossed", folder, with_pids=False),
-            "wide": lambda: wide(folder),
+            "bent": lambda: bent(folder),
             "fan": lambda: fan(folder),
             "motor": lambda: motor(folder),
             "pendulum": lambda: pendulum(folder),
+            "rubbing": lambda: rubbing(folder),
         }
         for part in given.parts or jobs:
             jobs[part]()

@@ -1,6 +1,6 @@
 """Tuned rigs of several channels, and their linked tables run between the emulator's converters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,24 @@ from plantfit.tables.linking import Plan, link
 from plantfit.tables.native.host import stepper
 from plantfit.viper import Memory
 from plantfit_wire import faults, layout
+
+BLOWERS_RIG = """
+period = "1ms"
+experiment = {hold = "10ms", duration = "4s", range = [0.3, 2.4], centre = 1.7, amplitude = 0.7}
+""" + "".join(
+    f'[[sensor]]\nname = "y{k}"\nkind = "adc"\npin = {25 + k}\nmax = 3.2\nvalid = [-0.1, 3.25]\n'
+    f'keep = [0, 2.8]\n[[drive]]\nname = "u{k}"\nkind = "pwm"\npin = {k}\nrange = [0, 3.3]\n'
+    for k in (1, 2)
+)
+
+
+def _blown(x: Sequence[float], u: Sequence[float]) -> Sequence[float]:
+    """Two coupled lags, whose drives act by their cubes."""
+    first, second = (volts**3 / 8 for volts in u)
+    return 30 * (first + 0.3 * second - x[0]), 20 * (second + 0.3 * first - x[1])
+
+
+BLOWERS = Plant(_blown, (0.0, 0.0), lambda x: x, step=0.001, noise=0.002)
 
 
 def tuned(plant: Plant, rig: Rig, folder: Path) -> Any:

@@ -91,12 +91,14 @@ def motor_with_current(
     return Plant(derivative, start, itemgetter(0, 1), 0.001, noise=(0, noise), rig="motor-current")
 
 
-def cart_and_pendulum(length: float = 0.3, bob: float = 0.1, lean: float = 0.15) -> Plant:
+def cart_and_pendulum(
+    length: float = 0.3, bob: float = 0.1, lean: float = 0.15, friction: float = 0
+) -> Plant:
     """A belt's pulley of 20 mm radius, and a pendulum's angle from upright, both in radians.
 
     A volt pushes the 0.5 kg cart with 1 N. The `bob` (kg) is `length` metres up, and its angle is
     positive the way that a positive drive goes. It starts upright. Left alone, it comes to lie on
-    a prop at `lean`, on either side.
+    a prop at `lean`, on either side. `friction` is the cart's dry friction, in N.
     """
 
     def derivative(x: Sequence[float], u: float) -> Sequence[float]:
@@ -104,14 +106,15 @@ def cart_and_pendulum(length: float = 0.3, bob: float = 0.1, lean: float = 0.15)
         beyond = angle - min(lean, max(-lean, angle))
         prop = -150 * (150 * beyond + 1.5 * turning) if beyond else 0.0
         falling = _GRAVITY * sin(angle) / length - 0.05 * turning + prop
-        force = u - 2 * speed + bob * length * (turning**2 * sin(angle) - falling * cos(angle))
+        force = u - 2 * speed - friction * tanh(speed / 0.002)
+        force += bob * length * (turning**2 * sin(angle) - falling * cos(angle))
         pushed = force / (0.5 + bob * sin(angle) ** 2)
         return speed, turning, pushed, falling - pushed * cos(angle) / length
 
     def output(x: Sequence[float]) -> Sequence[float]:
         return x[0] / 0.02, x[1]
 
-    return Plant(derivative, (0.0,) * 4, output, step=0.005, rig="pendulum")
+    return Plant(derivative, (0.0,) * 4, output, step=0.001 if friction else 0.005, rig="pendulum")
 
 
 COUPLED_PLANTS: dict[str, Callable[..., Plant]] = {

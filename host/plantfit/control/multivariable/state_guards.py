@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from plantfit.blocks.program import switch
+from plantfit.blocks.affine import Signal
+from plantfit.blocks.program import Program, switch
 from plantfit.control.multivariable.law import Builder
 from plantfit.control.multivariable.plant import Plant
 from plantfit_wire import faults
 
 _MEMORY = 8  # Ticks over which a still sensor's surprises add up
 _UNANSWERED = 0.5  # Of that sensor's scale
-# In the times in which a plant whose output is held still falls away by a factor of e
-_FALLING, _LATELY = 4.0, 3.0
+_TURNS = 3.5  # Of a state, while the output stands still. A falling plant makes one or two.
 
 
 def watch_states(built: Builder) -> None:
@@ -69,11 +69,21 @@ def _require_balancing(built: Builder, states: list[int], rate: float) -> None:
         abs(plant.C @ np.linalg.solve(turn - plant.A, plant.B[:, plant.drives[0]])) * plant.scale
     )
     band = _band(built, output)
-    quiet = program.signal("quiet states", 0, 2 * _LATELY, 2 * _LATELY)
-    program.set({quiet: quiet + rate})
+    turns = program.signal("turns", 0, _TURNS, fault=faults.NO_RESPONSE)
     for sensor in states:  # Each must move by enough for the output to show it.
-        least = max(_band(built, sensor), 3 * band * sizes[sensor] / sizes[output])
-        _if_still(built, sensor, least, {}, {quiet: 0.0})
-    held = program.signal("held still", 0, _FALLING, fault=faults.NO_RESPONSE)
-    still = switch(quiet, _LATELY, {held: held + rate}, {held: 0.0})
-    _if_still(built, output, band, still, {held: 0.0})
+        least = _band(built, sensor) + 2 * band * sizes[sensor] / sizes[output]
+        program.set(_turning(program, built.readings[sensor], least, turns))
+    _if_still(built, output, band, {}, {turns: 0.0})
+
+
+def _turning(program: Program, reading: Signal, least: float, turns: Signal) -> Any:
+    """A tree that counts the times that the reading goes back by `least` from its extreme."""
+    extreme = program.signal("extreme", reading.low, reading.high)
+    rising = program.signal("rising", 0, 1)
+
+    def going(sign: int) -> Any:
+        ahead = (reading - extreme) * sign
+        turn = {extreme: reading, rising: float(sign < 0), turns: turns + 1}
+        return switch(ahead, 0.0, switch(ahead, -least, turn, {}), {extreme: reading})
+
+    return switch(rising, 0.5, going(-1), going(1))

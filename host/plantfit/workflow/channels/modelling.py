@@ -12,6 +12,7 @@ from plantfit.identify.holdout import cut
 from plantfit.models.model import Model
 from plantfit.records.record import Record
 from plantfit.workflow.channels.designing import design_channels
+from plantfit.workflow.channels.friction import with_friction
 
 _START = 0.1  # The share of a record in which a plant may still lie on a stop, or be empty
 _BETTER = 0.7  # Of a simpler model's error, for regions or states to be worth having
@@ -30,6 +31,11 @@ def fitted(records: list[Record], regions: bool) -> list[Model]:
             )
     settled = [_settled(record) for record in records]
     linear = fit(settled, "linear")
+    if _errors(linear, linear.evidence.noise) > _AT_NOISE:
+        with suppress(FitError):
+            rubbing = with_friction(settled, min(linear.states, 2 * len(linear.outputs)))
+            if rubbing and _is_better(rubbing, linear):
+                return [rubbing]
     if not (regions or linear.evidence.poor):
         return [linear]
     # A linear model spends states on mimicking nonlinearity, and a board pays for each of them.

@@ -122,7 +122,8 @@ def _modelled(
     def fit(records: list[Record], regions: bool) -> list[Model]:
         progress("Fitting ...")
         models = fitted(records, regions)
-        models[0].save(path)
+        if not (models[0].evidence.poor and path.exists()):
+            models[0].save(path)
         return models
 
     def design(models: list[Model]) -> MultivariableController:
@@ -140,7 +141,8 @@ def _modelled(
             raise
     progress("Recording over the range, under a gentle controller ...")
     second = _explored(board, first, models[-1], files.path("session", "session.csv"), watch)
-    models = fit([first, second], regions=True)
+    if not (both := fit([first, second], regions=True))[0].evidence.poor:
+        models = both
     return models, design(models)
 
 
