@@ -24,7 +24,7 @@ period = "1ms"
 experiment = {hold = "10ms", duration = "4s", range = [0.3, 2.4], centre = 1.7, amplitude = 0.7}
 """ + "".join(
     f'[[sensor]]\nname = "y{k}"\nkind = "adc"\npin = {25 + k}\nmax = 3.2\nvalid = [-0.1, 3.25]\n'
-    f'keep = [0, 2.8]\n[[drive]]\nname = "u{k}"\nkind = "pwm"\npin = {k}\nrange = [0, 3.3]\n'
+    f'keep = [0, 2.8]\n[[drive]]\nname = "u{k}"\nkind = "pwm"\npin = {k - 1}\nrange = [0, 3.3]\n'
     for k in (1, 2)
 )
 
