@@ -69,12 +69,16 @@ class Search:
             plant.input_scale / plant.scale[:, None],
         )
         points = operating_points(model, asked)
-        # The bends' slopes at each point, by the states and by the inputs
-        slopes = np.zeros((1, 0, points.shape[1]))
+        responses = [response_at(model, hertz, at) * scales for at in points]
+        slopes = [np.zeros((plant.G.shape[1], points.shape[1]))]
         if plant.bends:
-            slopes = np.array([np.vstack([b.slopes(p) for b in plant.bends]) for p in plant.points])
-        self._slopes = np.split(slopes[:, None], [len(plant.A)], axis=-1)
-        self._responses = np.array([response_at(model, hertz, at) * scales for at in points])
+            # Errors are taken on the linear part, which comes first: at rest a plant may stick.
+            slopes += [np.vstack([bend.slopes(at) for bend in plant.bends]) for at in plant.points]
+            states = np.linalg.solve((self._turns - 1) * np.eye(len(plant.A)) - plant.A, plant.B)
+            responses.insert(0, (plant.C @ states + plant.D) * self._turns ** -np.array(plant.lags))
+        # The bends' at each point, by the states and by the inputs
+        self._slopes = np.split(np.array(slopes)[:, None], [len(plant.A)], axis=-1)
+        self._responses = np.array(responses)
         self._driven = self._responses[..., list(plant.drives)]
         self._uncertainty = np.zeros(self._driven.shape[1:])
         if model.uncertainty:
@@ -155,9 +159,8 @@ class Search:
         scalings = gains.rescalings(plant, self._motion.at, gain) if plant.bends else []
         for bend, each in zip(plant.bends, scalings, strict=True):
             if each is not None:
-                whole = (
-                    np.array([[bend.blended(each, at, ramps=False)] for at in plant.points]) @ whole
-                )
+                local = [bend.blended(each, at, ramps=False) for at in plant.points]
+                whole = np.array([np.eye(len(gain)), *local])[:, None] @ whole
         return whole
 
     def _loops(self, point: Floats) -> tuple[list[Any], Complexes, Complexes]:
