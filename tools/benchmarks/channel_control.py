@@ -134,27 +134,21 @@ def coupling(name: str, folder: Path, with_pids: bool = True) -> None:
 
 def bent(folder: Path) -> None:
     """The law that follows the operating point, beside the best linear one on the same model."""
-    tanks = COUPLED_PLANTS["four-tanks"]()
-    cases = (
-        ("four-tanks", tanks, template("four-tanks"), (9.5, 12.0, 14.5), 1.0),
-        ("blowers", BLOWERS, parse_rig(BLOWERS_RIG), (0.35, 1.2, 2.2), 0.15),
-    )
-    for name, plant, rig, levels, size in cases:
-        own = tuned(plant, rig, folder / name)
-        linear = Designer(own.model, specified(own.model), compiled, True, False).best(1.0)[1]
-        for label, controller in ("following", own), ("linear", linear):
-            loop, said, (first, second) = Loop(plant, rig, controller), [], controller.centre
-            time = TICKS // 4 * loop.period
-            for level in levels:
-                loop.hold({first: level, second: level}, 5 * time)
-                runs = []
-                for _ in range(REPEATS):
-                    runs.append(loop.hold({first: level + size}, time).truth - level)
-                    loop.hold({first: level}, time)
-                moved, other = np.mean(runs, axis=0).T / size
-                ticks = settling_ticks(moved) or np.inf
-                said.append(f"from {level:g}, {ticks:.1f} ticks and {abs(other).max():.1%}")
-            print(f"{name}, {label}: it settles, and the other moves: {'; '.join(said)}")
+    rig, size = parse_rig(BLOWERS_RIG), 0.15
+    own = tuned(BLOWERS, rig, folder / "blowers")
+    linear = Designer(own.model, specified(own.model), compiled, True, False).best(1.0)[1]
+    for label, controller in ("following", own), ("linear", linear):
+        loop, said = Loop(BLOWERS, rig, controller), []
+        for level in 0.35, 1.2, 2.2:
+            loop.hold({"y1": level, "y2": level}, 0.5)
+            runs = []
+            for _ in range(REPEATS):
+                runs.append(loop.hold({"y1": level + size}, 0.1).truth - level)
+                loop.hold({"y1": level}, 0.1)
+            moved, other = np.mean(runs, axis=0).T / size
+            took = settling_ticks(moved) or np.inf
+            said.append(f"from {level:g}, {took:.1f} ms and {abs(other).max():.1%}")
+        print(f"blowers, {label}: it settles, and the other moves: {'; '.join(said)}")
 
 
 def slopes(plant: Plant, x: Sequence[float], u: Floats, period: float) -> tuple[Floats, Floats]:

@@ -203,8 +203,9 @@ class Designer:
         """The same scans, in finer steps."""
         choice = self._paced(best.choice, (1.0, 1.25, 1.6), _WORTHWHILE / 3)
         if (choice.knees < 2 * self._plant.scale[list(self._plant.outputs), None]).any():
-            finer = [choice.knees * 1.22**k for k in range(4, -4, -1)]
-            choice = self._scanned(choice, "knees", finer, 0.001)
+            for ratio in 1.44, 1.13, 1.04:
+                finer = [choice.knees * ratio**k for k in (1, 0, -1)]
+                choice = self._scanned(choice, "knees", finer, 0.001)
         return min(best, self._tried(choice), key=lambda candidate: candidate.cost)
 
     def _quickest(self, feedback: Feedback) -> float:

@@ -19,6 +19,7 @@ from plantfit.workflow.session import FaultError, Session, Watch
 
 _NUDGE = 0.7  # The share of a drive that a nudge grows to, unless a sensor answers before
 _CLEAR = 12  # A response counts once it is this many times the noise.
+_FAR = 20  # Clear responses of any output, at which a nudge ends
 _REST_SAMPLES = 40
 
 
@@ -142,7 +143,7 @@ class _Checker:
             readings = session.recent(session.count)[:, list(map(session.columns.index, columns))]
             if len(readings) and not session.finished:
                 shares = abs(surprise(readings)) / clear
-                if shares[own].min() > 1.5 or shares[self._outputs_of(None)].max() > 20:
+                if shares[own].min() > 1.5 or shares[self._outputs_of(None)].max() > _FAR:
                     session.stop()
             if self._watch:
                 self._watch(session)
@@ -155,6 +156,8 @@ class _Checker:
         readings, applied = self._readings(record), record.U[:, index] - drive.rest
         changes = np.array([surprise(readings[: k + 1]) for k in range(len(readings))])
         largest = changes[np.nanargmax(abs(changes), axis=0), np.arange(len(clear))]
+        if (abs(largest) / clear)[self._outputs_of(None)].max() > _FAR:
+            clear[own] /= 3  # A keener output cut the nudge short.
         moved = {
             name: float(change)
             for name, change, least in zip(self._names, largest, clear, strict=True)
