@@ -1,6 +1,8 @@
 """How often the default fit is right, over seeded random stable plants.
 
 python tools/benchmarks/linear_accuracy.py [--plants 200] [--seed 0] [--method auto]
+
+The method "oracle" is told the structure, and so shows what the data allow.
 """
 
 import argparse
@@ -8,10 +10,12 @@ import time
 from typing import Any
 
 import numpy as np
-from scipy import signal
+from scipy import optimize, signal
 
 import plantfit
 from plantfit.arrays import Floats
+from plantfit.models.model import Model
+from plantfit.records.record import Record
 
 
 def random_plant(rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -31,6 +35,28 @@ def random_plant(rng: np.random.Generator) -> tuple[Floats, Floats]:
     return np.pad(b * gain * a.sum() / b.sum(), (int(rng.integers(1, 21)), 0)), a.astype(float)
 
 
+def oracle(record: Record, b: Floats, a: Floats, colour: float) -> Model:
+    """Maximum likelihood from the true poles, given the orders, the delay and the noise's pole."""
+    delay, centre = int(np.flatnonzero(b)[0]), record.u.mean()
+    taps, y = len(b) - delay, record.y[len(b) :]
+
+    def solved(tail: Floats) -> tuple[Floats, Floats]:
+        """The numerator, the offset and the initial state, and the whitened errors."""
+        driven = signal.lfilter([1], [1, *tail], record.u - centre)
+        free = signal.lfilter([1], [1, *tail], np.eye(len(tail), len(y)))
+        inputs = [driven[taps - i : len(driven) - delay - i] for i in range(taps)]
+        columns = np.nan_to_num([*inputs, np.ones(len(y)), *free, y]).clip(-1e50, 1e50)
+        white = signal.lfilter([1, -colour], [1], columns).T
+        white[0] *= np.sqrt(1 - colour**2)
+        weights = np.linalg.lstsq(white[:, :-1], white[:, -1])[0]
+        return weights, white[:, -1] - white[:, :-1] @ weights
+
+    tail = optimize.least_squares(lambda t: solved(t)[1], a[1:], method="lm", diff_step=1e-10).x
+    weights = solved(tail)[0]
+    offset = weights[taps] * (1 + tail.sum()) - centre * weights[:taps].sum()
+    return plantfit.from_discrete(np.pad(weights[:taps], (delay, 0)), [1, *tail], 1.0, offset)
+
+
 def trial(seed: int, method: str, samples: int, colour: float) -> dict[str, Any]:
     """The log starts in mid-run, and the truth is scored on a fresh input."""
     rng = np.random.default_rng(seed)
@@ -45,7 +71,7 @@ def trial(seed: int, method: str, samples: int, colour: float) -> dict[str, Any]
     noise = signal.lfilter([1], [1, -colour], rng.standard_normal(samples))
     record = plantfit.Record(u, y + noise * y.std() / noise.std() / 10, 1.0)
     start = time.process_time()
-    model = plantfit.fit(record, method)
+    model = oracle(record, b, a, colour) if method == "oracle" else plantfit.fit(record, method)
     took = time.process_time() - start
     u, y = experiment()
     error = (model.simulate(u, y[:100]) - y)[100:]

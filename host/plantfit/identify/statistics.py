@@ -54,13 +54,11 @@ def whitener(signal: Floats, most: int = 24) -> Floats:
         return np.ones(1)
     columns = np.array([*lagged_columns(signal, 1, most, most), signal[most:]])
     gram, count = columns @ columns.T, columns.shape[1]
-    best, lowest = np.ones(1), math.log(gram[-1, -1] + 1e-300)
-    for order in range(1, most + 1):
-        weights = solved(gram[:order, :order], gram[:order, -1:])[:, 0]
-        left = max(gram[-1, -1] - weights @ gram[:order, -1], 1e-12 * gram[-1, -1])
-        if (criterion := math.log(left + 1e-300) + order * math.log(count) / count) < lowest:
-            best, lowest = np.concatenate([[1], -weights]), criterion
-    return best
+    # One triangular factor holds the regression of every order.
+    factor = np.linalg.cholesky(gram + np.diag(1e-12 * gram.diagonal() + 1e-300), upper=True)
+    left = np.cumsum(factor[::-1, -1] ** 2)[::-1]
+    order = int(np.argmin(np.log(left) + np.arange(most + 1) * math.log(count) / count))
+    return np.append(1, -np.linalg.solve(factor[:order, :order], factor[:order, -1]))
 
 
 def white_level(signal: Floats) -> float:

@@ -13,7 +13,7 @@ from plantfit.identify.methods.transfer.output_error import (
     reordered,
 )
 from plantfit.identify.methods.transfer.pieces import Data
-from plantfit.identify.methods.transfer.refining import refined
+from plantfit.identify.methods.transfer.refining import negligible, refined
 from plantfit.identify.statistics import solved
 
 
@@ -78,4 +78,4 @@ def best_delay(best: TransferFit, delays: range, scan: bool = True) -> TransferF
 
 
 def better(best: TransferFit, trial: TransferFit) -> TransferFit:
-    return trial if trial.loss < best.loss * (1 - 0.1 / best.samples) else best
+    return best if negligible(1 - trial.loss / best.loss, trial, 0.5) else trial

@@ -13,7 +13,7 @@ from plantfit.identify.methods.transfer.noise import noise_filter, spread, white
 from plantfit.identify.methods.transfer.output_error import Orders, TransferFit, evaluated, rates
 from plantfit.identify.methods.transfer.pieces import Data, decimated, excerpt
 from plantfit.identify.methods.transfer.refining import refined, roots_of, with_roots
-from plantfit.identify.methods.transfer.search import Choices, preferred, search
+from plantfit.identify.methods.transfer.search import Choices, first_guess, preferred, search
 from plantfit.models.building import from_transfer
 from plantfit.models.model import Model
 from plantfit.models.transfer import Transfer, coefficients
@@ -75,10 +75,14 @@ def estimate(data: Data, choices: Choices, closed_loop: bool) -> Estimate:
         choices.delays[-1], max(data.longest // (4 if data.rich else 2), choices.delays[0])
     )
     choices = replace(choices, delays=range(choices.delays[0], latest + 1))
-    first = choices
-    if closed_loop and data.rich:  # Only a start: under feedback, the plain error misleads.
-        first = replace(choices, orders=choices.orders[:2])
-    trained = _searched(data, first) if data.rich else _from_few_steps(data, choices)
+    if not data.rich:
+        trained = _from_few_steps(data, choices)
+    else:
+        # Feedback, or a load on a position, misleads the plain error. It then gives only a start.
+        start = replace(choices, orders=choices.orders[:2])
+        trained = _searched(data, start if closed_loop or choices.moves else choices)
+        if choices.moves and not (closed_loop or trained.orders.integrators):
+            trained = _searched(data, choices)
     taps = np.ones(1)
     if data.rich:
         again = _from_the_speed(trained, choices) if choices.coasts and not closed_loop else None
@@ -137,15 +141,22 @@ def _at_full_rate(rough: TransferFit, factor: int, data: Data, choices: Choices)
 
 
 def _past_unknown_inputs(data: Data, choices: Choices) -> TransferFit:
-    """The first outputs answer inputs from before the log, so search again without them."""
+    """The first outputs answer inputs from before the log, so they are left out."""
     if not data.rich:
         return search(data, choices)
-    skipped = min(max(12, data.longest // 100), 40, data.longest // 20)
+    usual = min(max(12, data.longest // 100), 40, data.longest // 20)
+
+    def unknown(delay: int) -> int:
+        return usual if delay <= usual else min(delay * 5 // 4 + 10, data.longest // 3)
+
+    skipped = unknown(first_guess(data, choices.delays)[1])
     best = search(data.skipping(skipped), choices)
+    needed = unknown(best.orders.delay)
     if best.orders.delay > skipped and not best.exact:
-        skipped = min(best.orders.delay * 5 // 4 + 10, data.longest // 3)
-        best = search(data.skipping(skipped), choices)
-    return best
+        return search(data.skipping(needed), choices)
+    return (
+        refined(evaluated(data.skipping(needed), best.orders, best.a)) if needed < skipped else best
+    )
 
 
 def _from_few_steps(data: Data, choices: Choices) -> TransferFit:
@@ -217,7 +228,7 @@ def _against_coloured_noise(
     part = excerpt(plain.data, _SEARCHED)
     best = plain if part is plain.data else evaluated(part, plain.orders, plain.a)
     for turn in range(8):
-        data = whitened(part, taps)
+        data = replace(whitened(part, taps), worth=2 * best.independent)
         if not data.pieces:
             return plain, np.ones(1)
         weighted = refined(evaluated(data, best.orders, best.a), 6)

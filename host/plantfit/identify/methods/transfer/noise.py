@@ -25,7 +25,10 @@ def noise_filter(candidate: TransferFit) -> Floats:
 
 
 def whitened(data: Data, taps: Floats) -> Data:
-    """Both signals through the filter. The plant between them stays the same."""
+    """Both signals through the filter. The plant between them stays the same.
+
+    No mode gains by following white errors, so none are held out.
+    """
     extra, pieces = len(taps) - 1, []
     for piece in data.pieces:
         known = piece.known
@@ -34,13 +37,13 @@ def whitened(data: Data, taps: Floats) -> Data:
             u = np.convolve(
                 np.pad(piece.u, (extra, 0), constant_values=piece.before), taps, "valid"
             )
-            marks = (
-                each[extra:] & whole for each in (piece.fitted, piece.held, known, piece.training)
-            )
+            marks = piece.fitted | piece.held, piece.held, known, piece.training
             y = np.convolve(piece.y, taps, "valid")
-            pieces.append(Piece(u, y, piece.before * taps.sum(), *marks))
+            pieces.append(
+                Piece(u, y, piece.before * taps.sum(), *(m[extra:] & whole for m in marks))
+            )
     pieces = [piece for piece in pieces if piece.fitted.sum() > extra]
-    return replace(data, pieces=tuple(pieces), variance=data.variance * 1e-4, least_gain=1.03)
+    return replace(data, pieces=tuple(pieces), variance=data.variance * 1e-4)
 
 
 def spread(candidate: TransferFit) -> Floats:

@@ -52,7 +52,8 @@ class Piece:
 class Data:
     """`at_rest` says that each piece starts from rest, with its input at zero until then.
 
-    `rich` says that the input moves often. Each further pole must divide the loss by `least_gain`.
+    `rich` says that the input moves often. If the noise has been whitened, `worth` is how many
+    independent samples there were before that.
     """
 
     pieces: tuple[Piece, ...]
@@ -61,7 +62,7 @@ class Data:
     variance: float
     rich: bool
     at_rest: bool = False
-    least_gain: float = 1.0
+    worth: float = np.inf
 
     def __len__(self) -> int:
         return sum(len(piece.y) for piece in self.pieces)

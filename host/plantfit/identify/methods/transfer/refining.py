@@ -25,11 +25,10 @@ def started(data: Data, orders: Orders, a: Floats, rounds: int = 5) -> TransferF
 def refined(best: TransferFit, steps: int = 25, to_beat: float = np.inf) -> TransferFit:
     """Levenberg-Marquardt. It gives up early on a candidate that will not get below `to_beat`."""
     damping, start = 1e-6, best
-    enough = max(0.05 / best.samples, 1e-6)
     for step in range(steps):
         gram = _reduced(best)
         promised = _promised(gram) / best.samples
-        if best.exact or not promised > enough * best.loss:
+        if best.exact or negligible(promised / best.loss, best, 0.05):
             break
         if step > 1 and best.loss - 4 * promised > to_beat:
             break
@@ -37,11 +36,16 @@ def refined(best: TransferFit, steps: int = 25, to_beat: float = np.inf) -> Tran
         trial = evaluated(best.data, best.orders, a, best.weights, settled=0.05)
         if trial.loss < best.loss:
             gained, best, damping = 1 - trial.loss / best.loss, trial, damping / 10
-            if gained < max(10 * enough, 1e-4):
+            if gained < 1e-4 or negligible(gained, best, 0.5):
                 break
         elif (damping := max(30 * damping, 0.01)) > 1e3:
             break
     return best if best is start else evaluated(best.data, best.orders, best.a, best.weights)
+
+
+def negligible(share: float, fit: TransferFit, errors: float) -> bool:
+    """Whether that share of the loss is worth less than so many independent errors."""
+    return not share > 1e-6 or (share < 2e-3 and share * fit.independent < errors)
 
 
 def with_roots(roots: np.ndarray, integrators: int = 0) -> Floats:

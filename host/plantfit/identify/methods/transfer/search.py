@@ -66,20 +66,20 @@ def preferred(one: TransferFit, other: TransferFit) -> TransferFit:
 def _bar(rich: TransferFit, simple: TransferFit) -> float:
     """The loss that the Bayesian information criterion asks of `rich`."""
     count = rich.independent
-    return simple.loss * math.exp((simple.parameters - rich.parameters) * math.log(count) / count)
+    price = math.log(min(count, rich.data.worth))  # Of how much the data narrow a parameter down.
+    return simple.loss * math.exp((simple.parameters - rich.parameters) * price / count)
 
 
 def _mimics(rich: TransferFit, simple: TransferFit) -> bool:
     """Whether the added modes imitate a drift, a hum or a nonlinearity, and are not the plant's."""
     if rich.exact:
         return False
+    needed = 1.0
     if not rich.data.rich and rich.independent < rich.samples / 3:
         # With a few steps and a smooth error, any further mode could take up some of it.
         needed = 1.6 ** (rich.orders.order - simple.orders.order)
-    else:
-        needed = rich.data.least_gain ** (rich.orders.order - simple.orders.order)
-    if rich.undamped_modes > simple.undamped_modes:
-        needed = max(needed, 2 if rich.data.rich else 10)
+    if (undamped := rich.undamped_modes - simple.undamped_modes) > 0:
+        needed = max(needed, 2 if rich.data.rich else 10 * undamped)
     if rich.loss * needed > simple.loss:
         return True
     if rich.data is not simple.data or rich.data.at_rest:
@@ -104,7 +104,7 @@ def _with_free_responses(simple: TransferFit, rich: TransferFit) -> float:
 
 def _ladder(data: Data, choices: Choices) -> list[TransferFit]:
     """The best model of each order, found on the way up and again on the way down."""
-    rate, delay = _first_guess(data, choices.delays)
+    rate, delay = first_guess(data, choices.delays)
     loose = replace(data, at_rest=False)
     found: list[TransferFit] = []
     finished: list[TransferFit] = []
@@ -143,7 +143,7 @@ def _ladder(data: Data, choices: Choices) -> list[TransferFit]:
     return finished
 
 
-def _first_guess(data: Data, delays: range) -> tuple[float, int]:
+def first_guess(data: Data, delays: range) -> tuple[float, int]:
     """The rate and the delay of the best first-order model on a coarse grid of rates."""
     rates = 0.8 / 2.5 ** np.arange(math.log(data.longest, 2.5))
     left = np.array([unexplained(data, np.array([rate, 1]), delays) for rate in rates])
