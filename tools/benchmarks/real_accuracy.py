@@ -2,15 +2,13 @@
 
     PLANTFIT_DATA=FOLDER python tools/benchmarks/real_accuracy.py [--method linear] [NAME ...]
 
-docs/accuracy-nonlinear.md says what FOLDER holds. With --folds, each set is fitted five times, each
-time without another fifth of its training data.
+docs/accuracy-nonlinear.md says what FOLDER holds.
 """
 
 import argparse
 import os
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -54,27 +52,15 @@ def score(model: Model, test: Record) -> float:
     return float(rmse if test.siso else np.mean(rmse / test.y[GIVEN:].std(axis=0)))
 
 
-def without_a_fifth(record: Record, fifth: int) -> list[Record]:
-    first, last = len(record) * fifth // 5, len(record) * (fifth + 1) // 5
-    parts = slice(first), slice(last, None)
-    return [replace(record, u=record.u[p], y=record.y[p]) for p in parts if len(record.u[p])]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(SETS))
     parser.add_argument("--method", default="auto")
-    parser.add_argument("--folds", action="store_true")
     asked = parser.parse_args()
     if "PLANTFIT_DATA" not in os.environ or not set(asked.names) <= SETS.keys():
         parser.error(f"set PLANTFIT_DATA, and choose from {', '.join(SETS)}")
     for name in asked.names or SETS:
         training, test = SETS[name](Path(os.environ["PLANTFIT_DATA"]))
-        if asked.folds:
-            models = (plantfit.fit(without_a_fifth(training, i), asked.method) for i in range(5))
-            scores = np.array([score(model, test) for model in models])
-            print(f"{name:<10}{scores.round(3)}, a factor of {scores.max() / scores.min():.2f}")
-            continue
         began = time.process_time()
         model = plantfit.fit(training, asked.method)
         print(

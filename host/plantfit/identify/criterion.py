@@ -158,11 +158,14 @@ class Normal:
     gradient: Floats
     couplings: Floats
 
-    def damped(self, damping: float) -> Floats:
+    @cached_property
+    def _scales(self) -> Floats:
         diagonal = np.abs(self.hessian.diagonal())
-        floor = 1e-6 * np.median(diagonal) + 1e-14 * diagonal.max() + 1e-100
-        damped: Floats = self.hessian + np.diag(damping * (diagonal + floor))
-        return damped
+        middle = np.sort(diagonal)[len(diagonal) // 2]
+        return np.diag(diagonal + 1e-6 * middle + 1e-14 * diagonal.max() + 1e-100)
+
+    def damped(self, damping: float) -> Floats:
+        return self.hessian + damping * self._scales
 
     def step(self, damping: float) -> Floats:
         return solved(self.damped(damping), self.gradient[:, None])[:, 0]

@@ -26,7 +26,8 @@ from plantfit.identify.segments import EVERYTHING, input_moves
 from plantfit.identify.selection import EXACT, ONLY_NOISE, Selection
 
 _WHITE = 0.9  # An independent share.
-_MOST_UNASKED = 12  # States of a predictor where feedback is only inferred.
+_SETTLED = 10  # Time constants in a record.
+_LARGE = 12  # States, with which each further order is dear.
 _MISSED = 0.1  # The gain one step ahead that shows dynamics which a transfer function has missed.
 
 
@@ -44,19 +45,23 @@ class LinearSearch:
 
 
 def linear_search(problem: Problem, mass: Mass) -> LinearSearch:
-    """Under feedback a free run rewards following the noise, so the loop must be known first."""
-    found, clipped = None, list[float]()
+    """Under feedback a transfer function's free run rewards following the noise, so its loop must
+    be known first. State-space candidates are proposed alike in either loop."""
+    found, clipped, lags = None, list[float](), None
     if problem.siso and problem.orders[0] <= HIGHEST_ORDER:
         problem, estimates, clipped = _transfer_functions(problem, mass)
         found, candidates = estimates[0], [transfer_candidate(problem, e) for e in estimates]
+        lags = None if problem.closed_loop else candidates[0].fit.structure.lags
     else:
-        fits = [] if problem.closed_loop else state_space.by_order(problem, predicts=False)[:1]
+        lags = state_space.likely_lags(problem)
+        fits = [] if problem.closed_loop else state_space.by_order(problem, lags, False)[:1]
         if problem.closed_loop is None and (not fits or _shows_feedback(fits[0])):
             problem = _closed(problem)
         candidates = [state_space.candidate(problem, fit, stable=True) for fit in fits]
     selection = Selection(problem)
     selection.add(candidates)
-    predictors = [] if selection.final else _predictors(problem, candidates)
+    lags = lags or state_space.likely_lags(problem)
+    predictors = [] if selection.final else _predictors(problem, lags, candidates)
     for fit in predictors[:1]:
         if problem.closed_loop is not False and state_space.grows(problem, fit):
             selection.add([state_space.candidate(problem, fit, stable=False)])
@@ -68,8 +73,11 @@ def linear_search(problem: Problem, mass: Mass) -> LinearSearch:
             selection.add([restarted(problem, found, stable.fit)])
         if not problem.integrator:
             selection.add([stable])
+    if candidates and not found:
+        plainer = _plainer(predictors, candidates[0].fit.structure.states)
+        selection.add([state_space.candidate(problem, fit, stable=True) for fit in plainer])
     if not selection.entries and problem.closed_loop:
-        fits = state_space.by_order(problem, predicts=False)[:1]
+        fits = state_space.by_order(problem, lags, False)[:1]
         selection.add([state_space.candidate(problem, fit, stable=True) for fit in fits])
     if not selection.entries:
         raise FitError("The data are too few for a model. Record for longer, or lower the order.")
@@ -93,8 +101,9 @@ def _transfer_functions(
     # A limit that leaves a linear plant behind is the sensor's, and no part of the model.
     if levels and (fit.independent > ONLY_NOISE * fit.samples or problem.max_regions == 1):
         return unclipped, [found], levels
-    # In a few steps, a mode that outlasts the record may only follow a drift.
-    outlasts = fit.orders.integrators or abs(roots_of(fit)[0]) * problem.longest < 1
+    # In a few steps, a mode that outlasts the record, or a second slow one, may follow a drift.
+    slow = np.sum((1 - np.abs(1 + roots_of(fit))) * problem.longest < _SETTLED)
+    outlasts = fit.orders.integrators or abs(roots_of(fit)[0]) * problem.longest < 1 or slow > 1
     if outlasts and not (fit.data.rich or problem.integrator):
         return problem, [found, estimated(problem, settles=True)], []
     return problem, [found], []
@@ -120,17 +129,24 @@ def _shows_feedback(fit: Fit) -> bool:
     return EXACT < fit.loss < math.inf and any(answers_the_noise(*pair) for pair in pairs)
 
 
-def _predictors(problem: Problem, others: list[Candidate]) -> list[Fit]:
-    """In an open loop, they need only the lags and about the order that the free run found."""
-    if not others or (problem.closed_loop and problem.siso):
-        return state_space.by_order(problem, predicts=True)
-    fit = others[0].fit
-    n = fit.structure.states
-    if problem.closed_loop:  # Only inferred: a few states are enough to show a growing mode.
-        fewer = problem.orders[: max(min(n, _MOST_UNASKED), 2 * len(fit.structure.reading) + 2)]
-        return state_space.by_order(replace(problem, orders=fewer), predicts=True)
-    # One move cannot tell the plant from the noise, and white noise needs no model.
-    if input_moves(problem.spans) <= 1 or fit.independent_share > _WHITE:
-        return []
-    orders = set(range(1, n + 3) if problem.siso else [n]) & set(problem.orders)
-    return state_space.by_order(problem, True, fit.structure.lags, sorted(orders))
+def _predictors(problem: Problem, lags: tuple[int, ...], others: list[Candidate]) -> list[Fit]:
+    """Beside a sound free run, they need only about the order that it found."""
+    if others and not (problem.closed_loop and problem.siso):
+        fit = others[0].fit
+        # One move cannot tell the plant from the noise, and white noise needs no model.
+        if input_moves(problem.spans) <= 1 or fit.independent_share > _WHITE:
+            return []
+        n, outputs = fit.structure.states, len(fit.structure.reading)
+        if n > _LARGE and not problem.siso:
+            return state_space.by_order(problem, lags, True, [n])
+        most = n + 2 if problem.siso else max(n, 2 * outputs + 2)
+        problem = replace(problem, orders=problem.orders[: max(most + 1 - problem.orders[0], 1)])
+    return state_space.by_order(problem, lags, True)
+
+
+def _plainer(predictors: list[Fit], most: int) -> list[Fit]:
+    """The best predictor may spend states on the noise alone, and a slow one on a drift. These are
+    the best with at most so many states, and the best without that slow mode."""
+    smaller = [fit for fit in predictors if fit.structure.states <= most]
+    quicker = [fit for fit in smaller if fit.slow_modes < smaller[0].slow_modes - state_space.SLOW]
+    return [fit for fit in (*smaller[:1], *quicker[:1]) if fit is not predictors[0]]

@@ -7,13 +7,19 @@ import numpy as np
 
 from plantfit.arrays import Floats
 from plantfit.identify.criterion import Fit
+from plantfit.identify.extrapolation import chatter
 from plantfit.identify.knot_spacing import spread_knots
 from plantfit.identify.segments import Segments
 from plantfit.identify.structure import Structure
 
+_FINE = 3e-3  # A share of the loss.
 
-def refined(fit: Fit, steps: int, tolerance: float = 3e-3) -> Fit:
-    """Stops early once two steps in a row each gain less than `tolerance` of the loss."""
+
+def refined(fit: Fit, steps: int, tolerance: float = _FINE) -> Fit:
+    """Stops once two steps in a row each gain less than `tolerance` of the loss.
+
+    With a coarser tolerance, as for a trial, one step that gains far less is enough.
+    """
     return _descended(fit, steps, tolerance, _stepped)
 
 
@@ -32,14 +38,17 @@ def _descended(fit: Fit, steps: int, tolerance: float, move: Callable[[Fit, floa
             bolder = move(fit, damping / 10)
             if bolder.loss < best.loss:
                 best, damping = bolder, max(damping / 10, 1e-11)
+        first, factor = best, 3
         while not best.loss < fit.loss and damping < 1e3:
-            damping *= 6
+            damping *= (factor := 2 * factor)
             best = _stepped(fit, damping)
         if not best.loss < fit.loss:
             break
-        slow = slow + 1 if best.loss > (1 - tolerance) * fit.loss else 0
+        gain = 1 - best.loss / fit.loss
+        idle = best is first and gain < (tolerance - _FINE) / 2
+        slow = slow + 1 if gain < tolerance else 0
         fit = best
-        if slow == 2:
+        if slow == 2 or idle:
             break
     return fit
 
@@ -70,6 +79,8 @@ def started(structure: Structure, data: Segments, starts: Floats | None = None) 
 
 def moved_to(fit: Fit, data: Segments) -> Fit:
     """The same structure on other segments. Those that begin where one of its own did, start so."""
+    if data is fit.data:
+        return fit
     known = zip(fit.data.spans, fit.starts, strict=True)
     start_of = {(id(span.record), span.first): start for span, start in known}
     keys = [(id(span.record), span.first) for span in data.spans]
@@ -95,11 +106,18 @@ def _stepped(fit: Fit, damping: float) -> Fit:
     step = fit.normal.step_within(damping, *fit.constraints)
     structure = fit.structure.moved(step)
     spread_knots(structure)
-    if not (structure.terms or structure.mechanical) and structure.gain is None:
-        # A slow growth would fit a drift, and a growing mode that no input drives would fit noise.
-        most = 1 + 0.2 / max(span.samples for span in fit.data.spans)
-        if not np.isfinite(step).all() or most < structure.radius > fit.structure.radius:
-            return fit
+    if not np.isfinite(step).all() or _is_less_stable(structure, fit):
+        return fit
     # Damping shortens the initial states' own steps too, so that some step always descends.
     own = fit.normal.couplings[:, :, -1] * damping / (1 + damping)
     return Fit(structure, fit.data, fit.starts + fit.normal.start_steps(step) - own)
+
+
+def _is_less_stable(structure: Structure, before: Fit) -> bool:
+    """Whether a step has made a mode grow that must not, or made it grow faster."""
+    if structure.terms:
+        return 1 < chatter(structure) > chatter(before.structure)
+    # A slow growth would fit a drift, and a growing mode that no input drives would fit noise.
+    most = 1 + 0.2 / max(span.samples for span in before.data.spans)
+    runs_freely = structure.gain is None and not structure.mechanical
+    return runs_freely and most < structure.radius > before.structure.radius

@@ -11,7 +11,6 @@ from plantfit.identify.methods.polytopic.balance import NO_MASS, Mass, mass_in
 from plantfit.identify.methods.polytopic.general import (
     free_run_candidates,
     predictor_candidates,
-    time_constant,
 )
 from plantfit.identify.methods.polytopic.mechanical import mechanical_candidates
 from plantfit.identify.problem import Candidate, Problem
@@ -60,7 +59,7 @@ def _nonlinear(found: LinearSearch, mass: Mass) -> Iterator[Iterator[Candidate]]
     # A linear model spends states on mimicking nonlinearity, so the start is a small one.
     starts = [fit for fit in predictors if fit.structure.states <= 1 + 2 * len(linear.reading)][:1]
     position = problem.records[0].info.get("motion") == "position"
-    integrates = linear.gain is None and time_constant(linear) > problem.longest / 2
+    integrates = linear.gain is None and linear.time_constant > problem.longest / 2
     best_linear = selection.best.fit
     if problem.siso and problem.integrator is not False and (position or mass.slides or integrates):
         yield mechanical_candidates(problem, linear.lags[0], linear.poles)

@@ -10,6 +10,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from scipy.linalg import schur, solve_discrete_lyapunov
@@ -21,6 +22,7 @@ from plantfit.identify.problem import LONGEST_SEGMENT, Candidate, Problem
 from plantfit.identify.segments import TRAINING, VALIDATION, Segments, input_moves
 from plantfit.identify.statistics import correlation_time, solved, whitener
 from plantfit.identify.structure import Structure
+from plantfit.identify.surrogates import withstands
 
 ONLY_NOISE = 0.5  # The independent share of errors that are mostly white.
 EXACT = 1e-12  # A share of the outputs' variance that is only rounding.
@@ -32,11 +34,20 @@ _LEVERAGE = 15  # How many times its gain one step ahead a better model may gain
 _ROUGHER = 0.5  # How much worse one step ahead a sound model, fitted to its free run, may be.
 _NOISY = 0.25  # A share of the output's variance.
 _QUICK_WEIGHT = 2
+_MOST_BY_CHANCE = 1.5  # A log of a ratio of squared errors.
 _NUDGE = 1e-5
 _TELLING = 30  # With this many independent errors, a horizon has half its weight.
 # What each kind must gain over a transfer function, whose form is the surest beyond the data.
-_PRIORS = {"transfer": 0.0, "state-space": 0.1, "mechanical": 0.0, "forces": -0.5, "general": 0.1}
+_PRIORS = {
+    "transfer": 0.0,
+    "state-space": 0.1,
+    "predictor": 0.1,
+    "mechanical": 0.0,
+    "forces": -0.5,
+    "general": 0.1,
+}
 _UNSTABLE_PRIOR = 0.05
+_RUNAWAY_PRIOR = 0.5
 _ACTUATOR_PRIOR = 0.2  # For each state of a mechanical model beyond position and velocity.
 # A mode that the data do not show settling may only follow a drift, and ruins a long run.
 SLOW_MODE_PRIOR, _INTEGRATOR_PRIOR = 1.5, 0.5
@@ -112,6 +123,11 @@ class Errors:
         return np.asarray(np.log(np.array(squares) + EXACT).mean(axis=(1, 2)))
 
     @cached_property
+    def runs_away(self) -> bool:
+        """Whether a stable model with curves does so just beyond the data."""
+        return self.candidate.kind == "general" and not (self.unstable or withstands(self.fit))
+
+    @cached_property
     def independent(self) -> Floats:
         """For each horizon, how many independent errors there are."""
         known = [errors.T[np.isfinite(errors.T)] for errors in self.by_horizon]
@@ -183,6 +199,13 @@ def _costs(found: Sequence[Errors], closed_loop: bool) -> list[float]:
         return float(weights @ (logs[:horizons] + size)) + _prior(errors, horizons > 1)
 
     costs = {each: total(each, each.logs) for each in found}
+    free_runs = (each.fit.structure for each in linear if each.candidate.kind == "state-space")
+    spent = min((structure.freedom for structure in free_runs), default=0)
+    for each in (each for each in linear if each.candidate.kind == "predictor"):
+        # A fit to the free run spends its parameters on following a disturbance, and this did not.
+        chance = np.minimum(3 * spent / fewest, _MOST_BY_CHANCE)
+        losses = each.logs[:horizons] - np.min([other.logs[:horizons] for other in linear], axis=0)
+        costs[each] -= float(weights[1:] @ np.minimum(losses, chance)[1:])
     rival = min(linear, key=costs.__getitem__, default=None)
     if rival is None or horizons == 1:
         return [*costs.values()]
@@ -206,7 +229,7 @@ def _prior(errors: Errors, runs_freely: bool) -> float:
     prior += _ACTUATOR_PRIOR * (structure.states - 2) * structure.mechanical
     if runs_freely:
         prior += _INTEGRATOR_PRIOR * exact + SLOW_MODE_PRIOR * (errors.fit.slow_modes - exact)
-        prior += _UNSTABLE_PRIOR * errors.unstable
+        prior += _UNSTABLE_PRIOR * errors.unstable + _RUNAWAY_PRIOR * errors.runs_away
     return prior / len(structure.reading) / (1 if runs_freely else _LEVERAGE)
 
 
@@ -218,18 +241,19 @@ def _without_drift(fit: Fit) -> list[Floats]:
     spans, runs = fit.data.spans, fit.outputs()
     found = [y - run for y, run in zip(fit.data.measured, runs, strict=True)]
     degrees = [min(input_moves([span._replace(known=span.first)]) // 3, 3) for span in spans]
-    if not any(degrees) or len(fit.structure.reading) > 1:
+    if not any(degrees):
         return found
     # The initial state was fitted to the drift too, so it is corrected along with it.
     nudges = _NUDGE * np.eye(fit.structure.states)
     nudged = [replace(fit, starts=fit.starts + nudge).outputs() for nudge in nudges]
-    for i, errors in enumerate(found):
-        known = np.isfinite(errors[:, 0]) & fit.data.counted[i]
+    for i, out in product(range(len(found)), range(len(fit.structure.reading))):
+        errors = found[i][:, out]
+        known = np.isfinite(errors) & fit.data.counted[i]
         if degrees[i] and known.sum() > _TELLING:
             powers = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(errors)), degrees[i])
-            basis = np.hstack([powers, *(other[i] - runs[i] for other in nudged)])
+            basis = np.column_stack([powers, *((other[i] - runs[i])[:, out] for other in nudged)])
             used = basis[known]
-            found[i] = errors - basis @ solved(used.T @ used, used.T @ errors[known], 1e-9)
+            errors -= basis @ solved(used.T @ used, used.T @ errors[known, None], 1e-9)[:, 0]
     return found
 
 

@@ -11,7 +11,7 @@ among all the regions that it makes, so regions cost far less data than independ
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import prod
+from math import log, prod
 from typing import Any
 
 import numpy as np
@@ -173,6 +173,11 @@ class Structure:
     @property
     def radius(self) -> float:
         return float(np.abs(self.poles).max())
+
+    @property
+    def time_constant(self) -> float:
+        """The linear part's longest, in samples."""
+        return -1 / log(min(max(self.radius, 0.5), 1 - 1e-12))
 
     @property
     def gain_columns(self) -> Floats:

@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from plantfit.arrays import Floats
+from plantfit.identify.coordinates import signal
 from plantfit.identify.criterion import Fit
+from plantfit.identify.extrapolation import straight_beyond, with_tails
 from plantfit.identify.optimiser import refined
 from plantfit.identify.segments import Span
 
@@ -28,7 +30,7 @@ def is_tame(fit: Fit, linear: Fit, rival: Fit) -> bool:
     if fit.structure.mechanical or fit.structure.gain is not None:
         return True
     # Even a model that runs away beyond its data is better than none, so the first is let off.
-    if rival.structure.terms and not _withstands(fit) and _withstands(rival):
+    if rival.structure.terms and not withstands(fit) and withstands(rival):
         return False
     if linear.held_out > _NO_GUIDE:
         linear = linear.with_structure(
@@ -44,12 +46,13 @@ def is_tame(fit: Fit, linear: Fit, rival: Fit) -> bool:
     )
 
 
-def _withstands(fit: Fit) -> bool:
+def withstands(fit: Fit) -> bool:
+    """Whether it stays bounded on inputs a quarter larger than the recorded one."""
     return all(np.isfinite(louder.loss) for louder in _on_surrogates(fit, _LOUDER))
 
 
-def agreeing(fit: Fit, peers: Sequence[Fit], trust: Sequence[float]) -> Fit:
-    """The fit drawn toward the mean of its peers on shuffled inputs.
+def agreeing(fit: Fit, peers: Sequence[Fit], errors: Floats) -> Fit:
+    """The fit drawn toward its peers on shuffled inputs. `errors` has their held-out RMSEs.
 
     Searches from different starts agree on the data, and err in different ways off it.
     """
@@ -60,11 +63,18 @@ def agreeing(fit: Fit, peers: Sequence[Fit], trust: Sequence[float]) -> Fit:
         outputs = zip(*(run.outputs() for run in runs), strict=True)
         for span, each in zip(runs[0].data.spans, outputs, strict=True):
             y = np.full(span.y.shape, np.nan)  # Sparse, so as to count for less than the data.
-            y[::_SPARSE] = units.y_centre + units.y_spread * np.average(each, 0, trust)[::_SPARSE]
+            y[::_SPARSE] = units.y_centre + units.y_spread * _consensus(each, errors)[::_SPARSE]
             spans.append(span._replace(record=replace(span.record, y=y)))
     starts = np.tile(fit.starts, (len(spans) // len(fit.data), 1))
     drawn = refined(Fit(fit.structure, replace(fit.data, spans=spans), starts), 30)
     return Fit(drawn.structure, fit.data, drawn.starts[: len(fit.data)])
+
+
+def _consensus(runs: Sequence[Floats], errors: Floats) -> Floats:
+    """A weighted mean, in which one wild run counts no further out than the others lie."""
+    median = np.quantile(runs, 0.5, axis=0, weights=1 / errors, method="inverted_cdf")
+    reach = 3 * errors.min()
+    return np.asarray(np.average(np.clip(runs, median - reach, median + reach), 0, 1 / errors))
 
 
 def reachable_points(fit: Fit) -> Floats:
@@ -83,6 +93,10 @@ def reachable_points(fit: Fit) -> Floats:
 
 
 def _on_surrogates(fit: Fit, size: float = 1.0) -> Iterator[Fit]:
+    """With the curves as the finished model has them beyond the data."""
+    structure = fit.structure
+    tailed = (with_tails(structure, term, signal(fit, term)) for term in structure.terms)
+    fit = fit.with_structure(replace(structure, terms=tuple(map(straight_beyond, tailed))))
     for shuffle in _SHUFFLES:
         spans = [_shuffled(span, *shuffle, size) for span in fit.data.spans]
         yield replace(fit, data=replace(fit.data, spans=spans))

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from plantfit.identify.assembly import signal_ranges
 from plantfit.identify.diagnosis import (
     EXAMINED,
     POOR_FIT,
     duration_findings,
     excitation_findings,
+    integrates,
     merged,
     output_name,
     residual_findings,
@@ -20,7 +22,6 @@ from plantfit.identify.holdout import longest_stretch, score_of
 from plantfit.identify.mislabelled import lost_sign, swapped
 from plantfit.identify.runs import Run, horizon_for, run_over, stretches, unforced
 from plantfit.identify.sampling import period_findings
-from plantfit.identify.screening import span
 from plantfit.identify.statistics import correlation_time, white_level
 from plantfit.identify.uncertainty import uncertainty
 from plantfit.models.model import Model, Region
@@ -38,12 +39,8 @@ def with_ranges(model: Model, records: Sequence[Record], rescale: bool = False) 
 
     With `rescale`, each state is scaled by a power of two to about the output's size.
     """
-    rests = [
-        np.array([r.info["rest_input"]], dtype=float)
-        for r in records
-        if "rest_input" in r.info and len(set(span([r.u]))) == 1
-    ]
-    inputs, outputs = span([*(r.u for r in records), *rests]), span([r.y for r in records])
+    covered = signal_ranges(records)
+    inputs, outputs = ((low, high) for ((low, high),) in map(np.ndarray.tolist, covered.values()))
     region, n = model.regions[0], model.states
     ranges = (
         _state_ranges(model, records, inputs, outputs)
@@ -60,9 +57,8 @@ def with_ranges(model: Model, records: Sequence[Record], rescale: bool = False) 
         tree=Region(region.A * size / size[:, None], region.B / size, region.b / size),
         input=records[0].input,
         output=records[0].output,
-        input_range=inputs,
-        output_range=outputs,
         state_range=ranges / size[:, None],
+        **covered,
     )
 
 
@@ -143,6 +139,10 @@ def _explained(model: Model, run: Run) -> tuple[list[float | None], list[float],
             fits[i] = min(fit, 100 * (1 - each(evidence.rmse)[i] / without.rmse))
             explained[i] = score_of(y, modelled).rmse < 0.9 * without.rmse
             y, modelled = y - still[:, i], modelled - still[:, i]
+        if fit is not None and not (model.linear or integrates(model, i)):
+            # The score is from before the last refinement, which must not have spoilt the model.
+            own = score_of(y, modelled).fit_percent
+            fits[i] = own if own < 0 else fits[i]
         short_terms.append(short_term_fit(y, modelled))
     return fits, short_terms, explained
 

@@ -17,7 +17,7 @@ from benchmarks.real_accuracy import SETS, score
 import plantfit
 
 FILES = {
-    # The direct term is curved too, which a model's output cannot be.
+    # The direct term is curved too, which a model's output cannot be: no model passes 90%.
     "direct_term": lambda m: not m.evidence.closed_loop and m.evidence.fit_percent > 88,
     "one_sine": lambda m: codes(m) == {"excitation"},
     "second_heater": lambda m: (
@@ -48,6 +48,13 @@ def test_a_real_pendulum_from_a_third_of_its_log(data):
     training, test = SETS["pendulum"](data)
     part = replace(training, u=training.u[16_000:24_000], y=training.y[16_000:24_000])
     assert score(plantfit.fit(part), test) < 0.04
+
+
+def test_a_real_pendulum_without_a_fifth_does_not_run_away(data):
+    training = SETS["pendulum"](data)[0]
+    parts = slice(5_000), slice(10_000, None)
+    model = plantfit.fit([replace(training, u=training.u[p], y=training.y[p]) for p in parts])
+    assert score(model, training) < 0.02
 
 
 def test_a_stable_plant_logged_under_feedback_stays_stable(data):

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from plantfit.identify.assembly import assembled
 from plantfit.identify.coordinates import anchored, modal, whitened
 from plantfit.identify.criterion import Fit
+from plantfit.identify.extrapolation import chatter, straight_beyond
+from plantfit.identify.optimiser import refined
 from plantfit.identify.regularisation import penalties
 from plantfit.identify.segments import (
     EVERYTHING,
@@ -104,6 +106,32 @@ def test_new_states_and_end_knots_leave_the_output_alone(seed, outputs, predicts
     assert anchored(whitened(fit)).outputs()[0][100:] == pytest.approx(fit.outputs()[0][100:])
     linear = fit.with_structure(replace(fit.structure, terms=()))
     assert modal(linear).outputs()[0] == pytest.approx(linear.outputs()[0], abs=1e-6)
+
+
+@given(seeds)
+def test_a_curve_runs_on_straight_from_its_ends(seed):
+    curve = random_fit(seed).structure.terms[0]
+    longer, inside, ends = straight_beyond(curve), np.linspace(-50, 50, 9), np.array([-50, 50])
+    slopes = (curve.curve(ends + 1e-3) - curve.curve(ends - 1e-3)) / 2e-3
+    assert longer.curve(inside) == pytest.approx(curve.curve(inside), abs=1e-9)
+    assert longer.curve(9 * ends) == pytest.approx(curve.curve(ends) + 8 * ends * slopes, abs=1e-6)
+
+
+def test_refining_never_lets_a_mode_alternate_and_grow():
+    """The data come from a curve that overcorrects at its top, where they seldom go."""
+    curve = flat_curve(np.array([1.0, 0]), np.array([-4.0, 1, 4])).setting(ENTRY, np.ones(1), False)
+    linear, u = np.array([[-1.5, 0.4, 0], [1, 0, 0]]), np.random.default_rng(0).normal(size=900)
+    start = Structure(linear, np.zeros((2, 3), bool), (0,), terms=(curve,))
+    true = start.swapping(curve, curve.setting(VALUES, np.array([0, 0, -2.1]), False))
+
+    def fit(structure, y):
+        data = cut(unbroken([Record(u, y, 1)]), 900, Units(*np.array([[0], [1], [0], [1.0]])))
+        return Fit(structure, data, np.zeros((1, 1)))
+
+    free = start.swapping(curve, curve.setting(VALUES, np.zeros(3), np.array([0, 0, 1], bool)))
+    found = refined(fit(free, fit(true, u).outputs()[0]), 20)
+    assert chatter(true) == pytest.approx(1.2)
+    assert 0.9 < chatter(found.structure) <= 1
 
 
 def test_a_friction_step_beyond_every_knot_costs_nothing():

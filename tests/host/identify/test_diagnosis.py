@@ -12,6 +12,7 @@ from plantfit.errors import FitError
 from plantfit.identify.mislabelled import lost_sign, swapped
 from plantfit.identify.verdict import judged
 from plantfit.models.evidence import Evidence
+from plantfit.models.tree import Split
 
 P = plantfit.from_discrete([0, 0.5], [1, -0.9], 0.01)
 HEATERS = Model(
@@ -161,3 +162,12 @@ def test_the_uncertainty_follows_the_operating_point():
         found.at(5, point).item() / abs(P.frequency_response(5)) for point in ([0, 0], [30, 6])
     )
     assert low < 0.4 and 0.7 < high < 1.3
+
+
+def test_a_model_that_runs_away_on_its_own_data_is_poor_whatever_it_scored():
+    u = binary(np.random.default_rng(0))
+    record = Record(u, signal.lfilter([0, 0.1], [1, -0.9], u), 1)
+    sound, growing = Region([[-0.1]], [0.1], [0]), Region([[0.2]], [0.1], [0])
+    tree, evidence = Split((1.0, 0.0), 0.9, 0.0, sound, growing), Evidence("auto", 99.0, 0.01)
+    model = Model(1, tree, [1], state_limits=[[-4, 4]], evidence=evidence)
+    assert judged(model, [record]).evidence.poor

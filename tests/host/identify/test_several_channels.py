@@ -107,3 +107,14 @@ def test_a_nonlinear_unstable_plant():
     for angle in (-0.8, 0, 0.8):
         holding = plantfit.models.equilibria.equilibrium(model, output=angle).input
         assert holding == pytest.approx(-np.sin(angle), abs=0.01)
+
+
+@pytest.mark.parametrize("seed", [5, 7])
+def test_a_wandering_room_does_not_bend_the_gains_of_a_few_steps(seed):
+    """The room moves by 0.06 of a step during one. A slow mode that follows it errs far more."""
+    random, gains = np.random.default_rng(seed), np.array([[0.6, 0.15], [0.2, 0.35]])
+    moves = [[1, -1], [1, 1], [1, -1], [-1, 1], [1, 1]]
+    u = 10.0 * np.repeat([level for move in moves for level in ([0, 0], move)], 150, axis=0)
+    y = np.column_stack([lags(u[:, 0], 70), lags(u[:, 1], 55)]) @ gains.T
+    y += 0.05 * random.normal(size=(len(u), 1)).cumsum(axis=0) + random.normal(0, 0.05, y.shape)
+    assert plantfit.fit(Record(u, y, 1), "linear").gain() == pytest.approx(gains, abs=0.15)

@@ -25,7 +25,7 @@ _DENSE = 5  # With more states than this, the modal form is quicker.
 _SEARCHED = 8_000
 _LARGE = 12  # States, beyond which a step is dear.
 _PATIENCE = 2
-_SLOW = 0.25  # In slow modes.
+SLOW = 0.25  # In slow modes.
 _SETTLES = 10  # Time constants in a record.
 _MOST_FOR_ONE_LOOP = 8
 _E_FOLDS = 10
@@ -34,14 +34,17 @@ _SURE = 10  # Standard errors.
 _NUDGE = 1e-5
 
 
+def likely_lags(problem: Problem) -> tuple[int, ...]:
+    return input_lags(problem.training(_SEARCHED / 4, 0, _SEARCHED // 2), problem.lags)
+
+
 def by_order(
-    problem: Problem, predicts: bool, lags: tuple[int, ...] = (), orders: Iterable[int] = ()
+    problem: Problem, lags: tuple[int, ...], predicts: bool, orders: Iterable[int] = ()
 ) -> list[Fit]:
     """A fit of each order until more states stop helping, with the best first.
 
     One that `predicts` has a predictor gain and no direct term, so feedback does not bias it.
     """
-    lags = lags or input_lags(problem.training(_SEARCHED / 4, 0, _SEARCHED // 2), problem.lags)
     length = problem.longest if problem.samples <= _SEARCHED else _SEARCHED / 4
     data = problem.training(length, max(lags), _SEARCHED)
     # An input may act at once and again later, which passes for a lag.
@@ -65,7 +68,7 @@ def by_order(
             min(trials, key=lambda trial: trial.loss), 12 if order <= _LARGE or predicts else 4
         )
         found.append(fit if predicts else stabilised(fit))
-        if not predicts and fit.slow_modes > _SLOW:  # They may only follow a drift.
+        if not predicts and fit.slow_modes > SLOW:  # They may only follow a drift.
             found.append(stabilised(fit, 1 - _SETTLES / problem.longest))
         price = parameter_price(min(found, key=lambda each: each.loss))
         found.sort(key=partial(_cost, price))
@@ -87,7 +90,12 @@ def candidate(problem: Problem, fit: Fit, stable: bool) -> Candidate:
     """A `stable` candidate is judged by its free run, whatever it was fitted on."""
     fit = stabilised(fit) if stable else fit
     judged = fit.with_structure(replace(fit.structure, gain=None)) if stable else fit
-    return Candidate("state-space", judged, partial(_refitted, problem, fit, stable))
+    kind = (
+        "predictor"
+        if stable and fit.structure.gain is not None and not problem.siso
+        else "state-space"
+    )
+    return Candidate(kind, judged, partial(_refitted, problem, fit, stable))
 
 
 def grows(problem: Problem, fit: Fit) -> bool:
@@ -140,8 +148,8 @@ def _retimed(fit: Fit, allowed: range) -> Fit:
                 if lags[i] not in allowed:
                     break
                 moved = fit.with_structure(replace(fit.structure, lags=tuple(lags)))
-                trial = refined(moved, 4, 5e-3)
-                slower = trial.slow_modes > fit.slow_modes + _SLOW
+                trial = refined(moved, 4 if moved.structure.states <= _DENSE else 2, 5e-3)
+                slower = trial.slow_modes > fit.slow_modes + SLOW
                 if slower or not trial.loss < (1 - price) * fit.loss:
                     break
                 fit = trial if trial.structure.gain is not None else stabilised(trial)
@@ -153,7 +161,7 @@ def _refitted(problem: Problem, fit: Fit, stable: bool) -> Model:
     data = problem.cut(LONGEST_SEGMENT / 4, max(fit.structure.lags)).thinned(max(rows, _SEARCHED))
     moved = moved_to(fit, data)
     final = refined(moved, 15, 1e-3 if fit.structure.states <= _LARGE else 5e-3)
-    if stable and final.slow_modes > fit.slow_modes + _SLOW:  # No rule has passed such a model.
+    if stable and final.slow_modes > fit.slow_modes + SLOW:  # No rule has passed such a model.
         final = _with_its_poles(moved, moved.structure.linear)
     final = final if final.loss < math.inf else fit
     final = stabilised(final) if stable else final

@@ -15,6 +15,7 @@ from plantfit.identify.segments import EVERYTHING, Segments
 from plantfit.models.model import Model
 
 _LONG = 30_000
+_NEARLY = 1.1  # A ratio of losses.
 
 
 def refitted(problem: Problem, best: Fit, cuts: Sequence[Segments]) -> Model:
@@ -33,9 +34,10 @@ def refinements(best: Fit, cuts: Sequence[Segments]) -> Iterator[Fit]:
     for data in cuts:
         wider = moved_to(fit, data)
         if wider.loss < math.inf:
-            steps = 12 if data.samples > _LONG else 30
+            steps = 5 if data.samples > _LONG else 30
             mechanical = fit.structure.mechanical
             fit = refined(wider, steps) if mechanical else settled(anchored(wider), steps)
             if any(term.roughness for term in fit.structure.terms):
-                fit = refined(respaced(fit), 3)
+                spaced = refined(respaced(fit), 3)
+                fit = spaced if spaced.loss < _NEARLY * fit.loss else fit
             yield fit

@@ -30,7 +30,7 @@ def free_run_candidates(problem: Problem, linear: Fit, peers: list[Fit]) -> Iter
 
     `peers` collects the fits of all such searches.
     """
-    lag, memory = max(linear.structure.lags), time_constant(linear.structure)
+    lag, memory = max(linear.structure.lags), linear.structure.time_constant
     integrates, memory = memory > problem.longest / 2, min(memory, problem.samples / 10)
     length = min(max(USUAL_SEGMENT, 8 * memory), LONGEST_SEGMENT)
     data, training = problem.cut(length, lag), problem.training(length, lag)
@@ -78,11 +78,6 @@ def predictor_candidates(
         yield Candidate("general", fit, partial(_refitted, problem, fit, peers, data))
 
 
-def time_constant(structure: Structure) -> float:
-    """The linear part's longest, in samples."""
-    return -1 / math.log(min(max(structure.radius, 0.5), 1 - 1e-12))
-
-
 def _sample(problem: Problem, lag: int, readings: int) -> Segments:
     """About so many readings to search on, over all the outputs."""
     samples = max(readings // len(problem.records[0].outputs), 2 * USUAL_SEGMENT)
@@ -102,7 +97,7 @@ def _refitted(problem: Problem, best: Fit, found: Sequence[Fit], data: Segments)
     if len(found) == 1 or not data.few:
         return refitted(problem, best, [data])
     peers = [[fit, *refinements(fit, [data])][-1] for fit in found]
-    drawn = agreeing(peers[found.index(best)], peers, [fit.held_out**-0.5 for fit in found])
+    drawn = agreeing(peers[found.index(best)], peers, np.sqrt([fit.held_out for fit in found]))
     return assembled(drawn if problem.has_room_for(drawn) else best)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -17,13 +18,16 @@ from plantfit.identify.methods.polytopic.pruning import (
 from plantfit.identify.methods.polytopic.reversals import with_sharp_friction
 from plantfit.identify.methods.polytopic.rigid_body import aligned
 from plantfit.identify.methods.polytopic.smoothing import with_smooth_curve
-from plantfit.identify.optimiser import refined, settled
+from plantfit.identify.optimiser import moved_to, refined, settled
 from plantfit.identify.problem import Problem
+from plantfit.identify.segments import LONGEST_BLOCK
 from plantfit.identify.selection import EXACT, ONLY_NOISE, cost, parameter_price
 from plantfit.identify.surrogates import is_tame
 
 _ROUNDS = 20
 _PATIENCE = 2
+_PLENTY = 20  # Independent errors for each parameter.
+_SAMPLED = 4_000  # Readings.
 # Shares of the loss: what a step must gain, and what makes it not worth looking for a better one.
 _WORTHWHILE = 0.03
 _AMPLE = 0.3
@@ -45,18 +49,18 @@ class Growth:
         steps = [(start, self._larger(start)) for start in starts]
         price = parameter_price(starts[0])
         linear, larger = min(steps, key=lambda step: cost(step[1] or step[0], price))
-        best, least, misses, gained = linear, linear.held_out, 0, False
+        best, misses, gained = linear, 0, False
         for _ in range(_ROUNDS):
             if larger is None:
                 break
-            fit, unseen = larger, larger.held_out
-            gained |= unseen < (1 - _AMPLE) * least
-            if unseen < (1 - _WORTHWHILE) * least and is_tame(fit, linear, best):
+            fit, left = larger, _share_left(larger, best)
+            gained |= left < 1 - _AMPLE
+            if left < 1 - _WORTHWHILE and is_tame(fit, linear, best):
                 sharp = with_sharp_friction(fit)
                 if sharp and self.problem.has_room_for(sharp):
                     fit = refined(sharp, 15)
-                best, least, misses = fit, fit.held_out, 0
-                error = math.sqrt(least) * fit.data.units.y_spread[0]
+                best, misses = fit, 0
+                error = math.sqrt(fit.held_out) * fit.data.units.y_spread[0]
                 self.problem.progress(
                     f"{fit.structure.regions} regions, held-out error {error:.3g}"
                 )
@@ -91,7 +95,8 @@ class Growth:
     def _larger(self, fit: Fit) -> Fit | None:
         if not EXACT < fit.loss < math.inf:
             return None
-        fit = anchored(whitened(fit))
+        whole = anchored(whitened(fit))
+        fit = self._on_a_sample(whole)
         trials = self._tried(fit, _best(proposals.finer_curves(fit, self.problem.max_regions), 1))
         if fit.structure.mechanical or not any(t.loss < (1 - _AMPLE) * fit.loss for t in trials):
             trials += self._tried(fit, self._other_structures(fit))
@@ -103,22 +108,37 @@ class Growth:
 
         # On a mechanical plant, only the best trial shows whether there is a load.
         closest = min([fit, *trials], key=lambda trial: trial.loss)
-        price = parameter_price(closest if fit.structure.mechanical else fit)
+        price = parameter_price(closest if fit.structure.mechanical else whole)
         # A state added first would mimic the nonlinearity, and never be taken back.
         if any(trial.structure.terms and trial.loss < fit.loss / 2 for trial in trials):
             trials = [trial for trial in trials if trial.structure.terms]
 
-        def appeal(trial: Fit) -> float:
+        def appeal(trial: Fit, fit: Fit = fit) -> float:
             # A gate can mimic part of a curve, but cannot be refined as the curve can.
             new_gate = _gates(trial) > _gates(fit)
             return cost(fit, price) - cost(trial, price) - 0.15 * new_gate
 
-        winners = (aligned(refined(t, 30)) for t in sorted(trials, key=appeal, reverse=True))
+        trials.sort(key=appeal, reverse=True)
+        winners = (aligned(refined(moved_to(trial, whole.data), 30)) for trial in trials)
         if (winner := next(filter(self._allowed, winners), None)) is None:
             return None
         # A first term need only be a start: whether it beats a linear model is settled later.
-        promising = not fit.structure.terms and winner.loss < (1 - _AMPLE / 2) * fit.loss
-        return _pruned(winner) if promising or appeal(winner) > _WORTHWHILE else None
+        promising = not fit.structure.terms and winner.loss < (1 - _AMPLE / 2) * whole.loss
+        added = len(winner.structure.terms) - len(whole.structure.terms)
+        return _pruned(winner, added) if promising or appeal(winner, whole) > _WORTHWHILE else None
+
+    def _on_a_sample(self, fit: Fit) -> Fit:
+        """A part of the data, with its extremes, is enough to find the best next step on."""
+        structure = fit.structure
+        samples = max(_SAMPLED // len(structure.reading), _SAMPLED // 2)
+        length = max(LONGEST_BLOCK, 8 * structure.time_constant)
+        if structure.mechanical or 4 * length > samples:  # A load spoils a segment whole.
+            return fit
+        data = self.problem.training(length, max(structure.lags), samples)
+        if 1.5 * data.samples > fit.data.samples:
+            return fit
+        sampled = moved_to(fit, data)
+        return refined(sampled, 3, 0.01) if sampled.loss < math.inf else fit
 
     def _other_structures(self, fit: Fit) -> list[Fit]:
         # A new state or lag is far from its best, so its predicted gain says little.
@@ -152,7 +172,12 @@ class Growth:
 
     def _allowed(self, fit: Fit) -> bool:
         tame = self.near is None or is_tame(fit, self.near, self.near)
-        return tame and not _hides_a_load(fit) and self.problem.has_room_for(fit)
+        return (
+            fit.loss < math.inf
+            and tame
+            and not _hides_a_load(fit)
+            and self.problem.has_room_for(fit)
+        )
 
 
 def _best(found: Iterable[proposals.Proposal], count: int, least: float = _WORTHWHILE) -> list[Fit]:
@@ -160,17 +185,28 @@ def _best(found: Iterable[proposals.Proposal], count: int, least: float = _WORTH
     return [fit for _, fit in ranked[:count]]
 
 
-def _pruned(fit: Fit) -> Fit:
-    price = parameter_price(fit)
-    for simpler, steps, tries in ((without_terms, 8, 1), (with_plainer_curves, 3, 2)):
+def _pruned(fit: Fit, added: int) -> Fit:
+    price, fewer = parameter_price(fit), partial(without_terms, proven=added)
+    # A term must still gain what it had to in order to be added.
+    for simpler, steps, tries, margin in (
+        (fewer, 8, 1, _WORTHWHILE),
+        (with_plainer_curves, 3, 2, 0),
+    ):
         while True:
             nearest = sorted(simpler(fit), key=lambda trial: trial.loss)[:tries]
             trials = (refined(trial, steps, 0.02) for trial in nearest)
-            kept = next((t for t in trials if cost(t, price) < cost(fit, price)), None)
+            kept = next((t for t in trials if cost(t, price) < cost(fit, price) + margin), None)
             if kept is None:
                 break
             fit = kept
     return fit
+
+
+def _share_left(fit: Fit, before: Fit) -> float:
+    """Of the held-out loss. With many independent errors, the training's tells as much."""
+    held_out, training = fit.held_out / (before.held_out or EXACT), fit.loss / before.loss
+    many = fit.independent_share * fit.data.samples > _PLENTY * fit.structure.freedom
+    return math.sqrt(held_out * training) if many else held_out
 
 
 def _risk(fit: Fit) -> float:

@@ -14,14 +14,14 @@ from plantfit.identify.structure import BULGES, ENTRY, KNOTS, ON, Term
 _NEEDED = 0.6  # The share of the held-out loss that the terms may leave.
 
 
-def without_terms(fit: Fit) -> Iterator[Fit]:
-    """The fit without each term but the newest.
+def without_terms(fit: Fit, proven: int) -> Iterator[Fit]:
+    """The fit without each term but the last `proven`, which have just earned their place.
 
-    In a mechanical fit that may go too: its gain is often only that friction had more steps.
+    In a mechanical fit those may go too: their gain is often only that friction had more steps.
     """
     terms = fit.structure.terms
-    spare = terms if fit.structure.mechanical and len(terms) > 1 else terms[:-1]
-    return (without(fit, term) for term in spare)
+    spare = terms[: len(terms) - proven * (not fit.structure.mechanical)]
+    return (without(fit, term) for term in spare if len(terms) > 1)
 
 
 def without(fit: Fit, *terms: Term) -> Fit:
