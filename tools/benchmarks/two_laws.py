@@ -35,9 +35,9 @@ def compared(name: str) -> str:
         second = loop.run(ticks, setpoint, load[:, None])[1]
         return float(abs(second - setpoint).sum() / abs(first - setpoint).sum())
 
-    later = np.arange(ticks) > 10
+    load = np.where(np.arange(ticks) > 10, float(np.ptp(limits)) / 20, 0.0)
     return (
-        f"step {errors(start + size, 0.0 * later):.2f}, load {errors(start, np.ptp(limits) / 20 * later):.2f}, "
+        f"step {errors(start + size, np.zeros(ticks)):.2f}, load {errors(start, load):.2f}, "
         f"drive noise {max(other.drive_noise.values()) / plain.drive_noise:.2f}, "
         f"tick {tables[1].machine_seconds / tables[0].machine_seconds:.2f}"
     )

@@ -32,8 +32,8 @@ def add_guards(built: Builder, bandwidth: float, drive_noise: Sequence[float]) -
         loop = Loop(built.program, reading, drive, built.dithers[k], built.started, command)
         scale = plant.input_scale[plant.drives[k]]
         step = steps[:, i, k] * plant.scale[i] / scale
-        # The most that the drives can move the reading in a tick, each over its whole span
-        quickest = 2 * plant.scale[i] * abs(np.diff(steps[:, i], axis=0)).max(axis=0).sum()
+        # The most that the drives can move the reading in a tick, each from its middle to an end
+        quickest = plant.scale[i] * abs(np.diff(steps[:, i], axis=0)).max(axis=0).sum()
         settings = _settings(built, i, drive, step, bandwidth, drive_noise[k], float(quickest))
         guards = Guards(loop, settings)
         guards.add(_load(built, k, bandwidth) * -scale)
