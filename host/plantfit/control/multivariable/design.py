@@ -29,6 +29,7 @@ _PACES = 1.0, 2.5, 6.0, 0.4, 0.15  # Of the reference models, beside their loops
 # The gains in cost for which a dearer law is taken, and a gentler one
 _WORTHWHILE, _MUCH = 0.03, 0.1
 _GENTLER, _FIRMER = 5.0, 20.0
+_UNEVEN = 100.0  # A ratio of weights
 _LEAD = 5.0  # The most that a reference model's rate may be of the feedback's bandwidth
 _LATE_BY = 1.1
 _TICK_SHARE = 0.4  # Of the period, for the law in machine code
@@ -113,12 +114,18 @@ class Designer:
         search = Search(self._basis, self._asked, self._plant, caution)
         feedback = search.best()
         best = self._shaped(feedback)
-        # The search sees only loads. A firmer regulator may meet them as well, and step sooner.
-        if not self._is_held_back(best):
+        # The search sees only loads. A firmer regulator may meet them as well and step sooner, and
+        # an even one does not give one output up for another.
+        weights = feedback.weights
+        others = [weights * _FIRMER] * (not self._is_held_back(best))
+        if weights.max() > _UNEVEN * weights.min():
+            others.append(np.full_like(weights, np.exp(np.log(weights).mean())))
+        for other in others:
             with suppress(DesignError):
-                firmer = search.best(feedback.weights * _FIRMER)
-                if (lost := max(0.0, firmer.cost - feedback.cost)) < 3 * _MUCH:
-                    tried = self._shaped(firmer)
+                found = search.best(other)
+                lost = max(0.0, found.cost - feedback.cost)
+                if lost < 3 * _MUCH or best.outcome.failure:
+                    tried = self._shaped(found)
                     best = tried if tried.cost + lost < best.cost - _WORTHWHILE else best
         # A gentler regulator rejects loads less well, but asks less of the bounds.
         for step in range(1, 5):
