@@ -83,7 +83,10 @@ class Stillness:
             lying = {suspicion: 0.0, accepted: mean}
             still = switch(self._ports.measured * way, edge, still, lying)
         # A probe that was needed, and had room to act, shows that the mean lags a large load.
-        alive = [{suspicion: 0.0, accepted: mean + times * credit} for times in (1, 4)]
+        alive: list[Any] = [{suspicion: 0.0, accepted: mean + times * credit} for times in (1, 4)]
+        # One sign of life earns one credit: a sensor that freezes in mid-move gives a few more.
+        earned = {suspicion: 0.0, accepted: accepted + credit}
+        alive[0] = switch(accepted - mean, 0.0, earned, alive[0])
         probed = switch((drive - self.unprobed) * sign, credit / 20, *alive)
         return switch(self._seen.started, 0.5, {accepted: load}, switch(proven, 0.0, still, probed))
 
