@@ -96,7 +96,9 @@ def test_record_walks_an_unstable_plant_under_a_pid_and_run_says_what_was_not_me
     assert "unmeasured" in [finding.code for finding in plantfit.judge(run).findings]
 
 
-@pytest.mark.parametrize(("kind", "seed"), [("motor_speed", 912), ("tanks", 900)])
-def test_rattling_gears_and_a_noisy_level_get_a_controller_that_holds(kind, seed):
+@pytest.mark.parametrize(
+    ("kind", "seed"), [("motor_speed", 912), ("motor_position", 1006), ("tanks", 900)]
+)
+def test_play_friction_and_noise_get_a_controller_that_holds(kind, seed):
     result = random_rigs.trial(random_rigs.drawn(kind, seed), Path("out"))
     assert result.outcome == "holds" and result.plant_time <= 1, result.text

@@ -38,18 +38,22 @@ def multisine(samples: int, sizes: Floats) -> Floats:
 class Injection:
     """The drive and the readings round one setpoint, a row for each whole period.
 
-    Each value of the signal was held for `hold` ticks.
+    Each value of the signal was held for `hold` ticks. The lowest `skipped` tones say nothing.
     """
 
     setpoint: float
     drive: Floats
     readings: Floats
     hold: int = 1
+    skipped: int = 0
+
+    @property
+    def _harmonics(self) -> NDArray[np.int_]:
+        return tones(self.drive.shape[1] // self.hold)[self.skipped :]
 
     @property
     def frequencies(self) -> Floats:
-        samples = self.drive.shape[1]
-        return np.asarray(math.tau * tones(samples // self.hold) / samples)
+        return np.asarray(math.tau * self._harmonics / self.drive.shape[1])
 
     def response(self, curve: Curve | None) -> tuple[Complexes, Floats]:
         """From the drive, or what `curve` makes of it, to the reading; and its standard error.
@@ -58,7 +62,7 @@ class Injection:
         which is smooth in frequency and so can be taken out.
         """
         drive = self.drive if curve is None else curve(self.drive)
-        lines = tones(drive.shape[1] // self.hold) * len(drive)
+        lines = self._harmonics * len(drive)
         u, y = (np.fft.rfft(np.diff(s.ravel(), prepend=s[0, 0])) for s in (drive, self.readings))
         given, answer = (s[lines] - (s[lines - 1] + s[lines + 1]) / 2 for s in (u, y))
         response: Complexes = answer / given

@@ -15,6 +15,7 @@ from plantfit.records.record import Record
 
 _LONGEST_PERIOD = 500  # Values; a few periods must fit in a board's memory
 _LOWEST = 0.85  # The period, in cycles of the bandwidth that the controller will have
+_LEFT = 0.45  # Of a tone, in the drive
 _SHORTEST_PERIOD = 64  # Ticks
 _QUICK = 6.0, 2000  # Seconds, or at most ticks, that it plays however quick the plant
 _DRIVES = 0.15, 0.3  # The least and the most for the drive's, as shares of its span
@@ -59,7 +60,16 @@ class Multisine:
         drive, readings = (
             bridged(each)[whole].reshape(self.periods, -1) for each in (run.u, run.y)
         )
-        return Injection(setpoint, drive, readings, self.hold)
+        skipped = 0
+        if run.info["motion"] != "level":
+            # Where feedback cancels a tone, what is left is friction's, and shows only the feedback.
+            lines = tones(len(self.wave))
+            given, left = (
+                abs(np.fft.rfft(each)[lines])
+                for each in (np.repeat(self.wave, self.hold), drive.mean(axis=0))
+            )
+            skipped = int(np.argmax(left >= _LEFT * given))
+        return Injection(setpoint, drive, readings, self.hold, skipped)
 
 
 def bridged(values: Floats) -> Floats:
