@@ -161,7 +161,7 @@ def test_a_controller_of_several_channels_gives_the_kernels_drives():
 def test_it_builds_for_small_chips_and_needs_no_library(compiler):
     for source in (heater_controller(), heater_controller().model, random_table(1)):
         plantfit.export_c(source, name="it")
-        tool(compiler, CROSS[compiler], *STRICT, "-ffreestanding", "-c", "it.c")
+        tool(compiler, CROSS[compiler], *STRICT, "-c", "it.c")
         outside = tool(compiler.replace("gcc", "nm"), "-u", "-f", "posix", "it.o").splitlines()
         assert all(symbol.startswith("__") for symbol in outside)  # The compiler's own arithmetic
 

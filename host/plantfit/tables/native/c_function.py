@@ -27,7 +27,8 @@ def initialisation(kernel: Packed) -> Iterator[str]:
     for value, same in groupby(kernel.words):
         end = start + len(list(same))
         if end - start > 2:
-            yield f"for (int32_t i = {start}; i < {end}; i++) w[i] = {value};"
+            # Were it not volatile, gcc would make this a call of the library's memset.
+            yield f"for (int32_t i = {start}; i < {end}; i++) ((volatile int32_t *)w)[i] = {value};"
         else:
             yield from (f"w[{index}] = {value};" for index in range(start, end))
         start = end
