@@ -62,7 +62,7 @@ class Multisine:
         )
         skipped = 0
         if run.info["motion"] != "level":
-            # Where feedback cancels a tone, what is left is friction's, and shows only the feedback.
+            # What is left of a tone that the feedback cancels is friction's doing.
             lines = tones(len(self.wave))
             given, left = (
                 abs(np.fft.rfft(each)[lines])
