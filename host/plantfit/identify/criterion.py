@@ -100,13 +100,16 @@ class Fit:
         return Normal(hessian, gradient, couplings)
 
     def deviations(self) -> Floats:
-        """One row for each independent standard deviation of the parameters."""
+        """One row for each independent standard deviation of the parameters, if any is known."""
         hessian = self.normal.hessian
+        if not np.isfinite(hessian.sum() + self.loss):
+            return np.zeros((0, len(hessian)))
         sizes = np.sqrt(np.abs(hessian.diagonal())) + 1e-100
         strengths, directions = np.linalg.eigh(hessian / sizes / sizes[:, None])
-        seen = strengths > 1e-12 * strengths[-1]  # The rest only change the states' coordinates.
+        seen = strengths > 1e-12 * abs(strengths[-1])  # The rest only change the coordinates.
         variances = self.loss / self.independent_share / strengths[seen]
-        return np.asarray((directions[:, seen] * np.sqrt(variances)).T / sizes)
+        rows = (directions[:, seen] * np.sqrt(variances)).T / sizes
+        return np.asarray(rows[np.abs(rows).max(axis=1) < 1e20])
 
     @cached_property
     def constraints(self) -> tuple[Floats, Floats]:

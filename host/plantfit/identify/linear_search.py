@@ -27,7 +27,7 @@ from plantfit.identify.selection import EXACT, ONLY_NOISE, Selection
 
 _WHITE = 0.9  # An independent share.
 _SETTLED = 10  # Time constants in a record.
-_LARGE = 12  # States, with which each further order is dear.
+_LARGE = 12  # States.
 _MISSED = 0.1  # The gain one step ahead that shows dynamics which a transfer function has missed.
 
 
@@ -137,10 +137,11 @@ def _predictors(problem: Problem, lags: tuple[int, ...], others: list[Candidate]
         if input_moves(problem.spans) <= 1 or fit.independent_share > _WHITE:
             return []
         n, outputs = fit.structure.states, len(fit.structure.reading)
-        if n > _LARGE and not problem.siso:
-            return state_space.by_order(problem, lags, True, [n])
         most = n + 2 if problem.siso else max(n, 2 * outputs + 2)
-        problem = replace(problem, orders=problem.orders[: max(most + 1 - problem.orders[0], 1)])
+        orders = problem.orders[: max(most + 1 - problem.orders[0], 1)]
+        if n > _LARGE and not problem.siso:  # So large a free run may stop short of the order.
+            orders = range(n, problem.orders.stop)
+        problem = replace(problem, orders=orders)
     return state_space.by_order(problem, lags, True)
 
 

@@ -203,9 +203,10 @@ def _costs(found: Sequence[Errors], closed_loop: bool) -> list[float]:
     spent = min((structure.freedom for structure in free_runs), default=0)
     for each in (each for each in linear if each.candidate.kind == "predictor"):
         # A fit to the free run spends its parameters on following a disturbance, and this did not.
-        chance = np.minimum(3 * spent / fewest, _MOST_BY_CHANCE)
         losses = each.logs[:horizons] - np.min([other.logs[:horizons] for other in linear], axis=0)
-        costs[each] -= float(weights[1:] @ np.minimum(losses, chance)[1:])
+        chance = np.minimum(3 * spent / fewest, _MOST_BY_CHANCE)
+        chance -= _LEVERAGE * losses[0]  # Worse one step ahead, it lacks more than luck.
+        costs[each] -= float(weights[1:] @ np.clip(chance, 0, losses)[1:])
     rival = min(linear, key=costs.__getitem__, default=None)
     if rival is None or horizons == 1:
         return [*costs.values()]

@@ -140,6 +140,12 @@ def test_a_friction_step_beyond_every_knot_costs_nothing():
     assert not len(penalties(structure.swapping(structure.terms[0], curve))[0])
 
 
+def test_a_run_that_diverges_has_no_standard_deviations():
+    fit = random_fit(0)
+    growing = replace(fit.structure, linear=50 * fit.structure.linear)
+    assert not len(fit.with_structure(growing).deviations()) and len(fit.deviations())
+
+
 def test_changes_reach_back_over_missing_outputs():
     y = np.array([1, 2, np.nan, 8, 16, np.nan, 64])
     data, known = replace(random_fit(0).data, stride=2), np.isfinite(y)

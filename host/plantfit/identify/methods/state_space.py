@@ -1,7 +1,6 @@
 """Linear state-space candidates of any size: subspace starts, refined order by order."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -38,9 +37,7 @@ def likely_lags(problem: Problem) -> tuple[int, ...]:
     return input_lags(problem.training(_SEARCHED / 4, 0, _SEARCHED // 2), problem.lags)
 
 
-def by_order(
-    problem: Problem, lags: tuple[int, ...], predicts: bool, orders: Iterable[int] = ()
-) -> list[Fit]:
+def by_order(problem: Problem, lags: tuple[int, ...], predicts: bool) -> list[Fit]:
     """A fit of each order until more states stop helping, with the best first.
 
     One that `predicts` has a predictor gain and no direct term, so feedback does not bias it.
@@ -56,7 +53,7 @@ def by_order(
     if problem.siso:  # Beyond this, the states of one loop mostly mimic a nonlinearity.
         allowed = allowed[: max(_MOST_FOR_ONE_LOOP + 1 - allowed[0], 1)]
     found: list[Fit] = []
-    for order in orders or [n for n in sorted({*_ORDERS, allowed[0], allowed[-1]}) if n in allowed]:
+    for order in [n for n in sorted({*_ORDERS, allowed[0], allowed[-1]}) if n in allowed]:
         starts = [start for bank in banks if (start := bank.start(order, direct))]
         starts = sorted(starts, key=lambda start: start.loss)[:3]
         starts = [started(start.structure, data, start.starts) for start in starts]
