@@ -32,6 +32,8 @@ _GENTLER, _FIRMER = 5.0, 20.0
 _UNEVEN = 100.0  # A ratio of weights
 _LEAD = 5.0  # The most that a reference model's rate may be of the feedback's bandwidth
 _LATE_BY = 1.1
+# Whether on the mean slopes, and whether with bends; the second group only if the first fails
+_POLYTOPIC = [[(True, False), (False, False), (True, True)], [(False, True)]]
 _TICK_SHARE = 0.4  # Of the period, for the law in machine code
 
 
@@ -70,8 +72,8 @@ def design_multivariable(
     asked, found, refusals = specified(model, **options), [], []
     # The law carries on past the data, so the model must as well.
     model = replace(model, state_limits=None)
-    for mean in (False,) if model.linear else (True, False):
-        for follows in (False,) if model.linear else (False, True):
+    for kinds in [[(False, False)]] if model.linear else _POLYTOPIC:
+        for mean, follows in kinds:
             try:
                 found.append(Designer(model, asked, compile, mean, follows).best(caution))
             except DesignError as refusal:
