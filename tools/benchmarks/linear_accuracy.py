@@ -54,7 +54,10 @@ def oracle(record: Record, b: Floats, a: Floats, colour: float) -> Model:
     tail = optimize.least_squares(lambda t: solved(t)[1], a[1:], method="lm", diff_step=1e-10).x
     weights = solved(tail)[0]
     offset = weights[taps] * (1 + tail.sum()) - centre * weights[:taps].sum()
-    return plantfit.from_discrete(np.pad(weights[:taps], (delay, 0)), [1, *tail], 1.0, offset)
+    model: Model = plantfit.from_discrete(
+        np.pad(weights[:taps], (delay, 0)), [1, *tail], 1.0, offset
+    )
+    return model
 
 
 def trial(seed: int, method: str, samples: int, colour: float) -> dict[str, Any]:
