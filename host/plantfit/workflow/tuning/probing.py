@@ -22,6 +22,8 @@ _MOVE = 0.03  # Of the outputs
 _MOVE_SIGMAS = 20
 _HEIGHT = 1.3  # Of the relay, in the drive that it took past the dead band
 _CLIMB = 8  # Such moves, under the relay
+_FEWEST_TICKS = 120
+_QUICK = 6.0, 300  # Seconds, or at most ticks: on a quick plant a surer first model is cheap.
 _CYCLES = 14  # Of the plant's pace, for that climb
 
 
@@ -121,5 +123,6 @@ def rock(bench: Bench, frame: Frame, rest: Rest, outputs: Range, left: Departure
     def strays() -> bool:
         return bool(abs(bench.recent("measured", 1) - bench.recent("reference", 1)) > 7 * distance)
 
-    bench.wait(max(0.75 * ticks, 120), strays)
+    quick = min(_QUICK[0] / frame.period, _QUICK[1])
+    bench.wait(max(0.75 * ticks, _FEWEST_TICKS, quick), strays)
     return bench.taken()
