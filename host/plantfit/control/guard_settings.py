@@ -31,10 +31,10 @@ _CLEAR_SHARE = 0.02
 _CLEAR_SIGMAS = 16.0
 _CLEAR_DEGREES = 1.5  # No thermometer misses more, however wide its range.
 _DEGREE_RIPPLE = 0.52  # More than a thermometer of whole degrees toggles by
-_HEATER_SECONDS = 12.0
-_DOUBTED = 0.3, 0.12
+_HEATER_SECONDS = 12.0  # An answer time that is quick enough for any heater
+_DOUBTED = 0.3, 0.12  # Loads that are tested: on a plant that settles, and on one that does not
 _STICTION = 0.1  # Of the full drive
-_JUMP_SHARE = 0.04
+_JUMP_SHARE = 0.04  # Of the outputs in the data
 _UNKNOWN_NOISE = 1e-3  # Of the outputs
 DRIFT = 0.02  # Of the full drive
 _KNOCK_SECONDS = 0.2  # An impact or a jolt is over by then.
@@ -82,7 +82,7 @@ class GuardSettings:
     thermal: bool = False  # A heater: it only loses what it has been given.
     lag: float = 0.0  # The dead time
     doubted_load: float | None = None  # From this share on, a load is tested even off the limit.
-    ripple: float = 0.0  # The least by which a loop that rings leaves its setpoint
+    ripple: float = 0.0  # The least amplitude of the reading in a loop that rings
     observer: LoadObserver | None = None  # None where the law has its own
     curve: Curve | None = None  # From the drive to the effective one
 

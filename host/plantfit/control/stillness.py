@@ -14,8 +14,9 @@ from plantfit_wire import faults
 # Shares of the full drive
 _CREDIT = 0.07  # The change of load that a move of the reading vouches for in advance
 _PINNING = 0.15  # A load that is tested while the drive is at its limit
-_OFF_SIDE = 3
 _EASING = 0.3  # By how much that test takes the drive off
+
+_OFF_SIDE = 3  # Times the trip's area, on the side where the drive can only go off
 _TEST = 3, 7, 7.5, 100  # When it starts, is full, fails and is repeated, in answer times
 _PROBE = 0.4, 0.65, 0.8  # Shares of the trip's area where the probe starts, steepens and is full
 
