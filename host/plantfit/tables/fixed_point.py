@@ -59,9 +59,11 @@ class LoopCheck:
         dip, own = (abs(run.y - exact.extras["prediction"])[later].max() for run in (exact, fixed))
         effort = _usual(exact.u[later] - exact.u[self._loaded_from - 1])
         # Runs that stay close are alike, and so are ones that part but dip as far.
-        apart = (fixed.y - exact.y)[later]
+        # Within half a count of its setpoint a shaft may rest anywhere.
+        unseen = float(self._controller.model.resolution) / 2
+        apart = np.maximum(abs(fixed.y - exact.y)[later] - unseen, 0)
         sized = max(abs(own - dip), 3 * _usual(apart)) / (min(dip, own) + 1e-300)
-        errors.append(min(abs(apart).max() / (dip + 1e-300), sized) / _DIP_TOLERANCE)
+        errors.append(min(apart.max() / (dip + 1e-300), sized) / _DIP_TOLERANCE)
         errors.append(_usual((fixed.u - exact.u)[later]) / (_FEEDBACK_TOLERANCE * effort + 1e-300))
         return float(max(errors))
 
