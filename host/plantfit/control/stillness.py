@@ -86,7 +86,10 @@ class Stillness:
         # A probe that was needed, and had room to act, shows that the mean lags a large load.
         alive: list[Any] = [{suspicion: 0.0, accepted: mean + times * credit} for times in (1, 4)]
         # One sign of life earns one credit: a sensor that freezes in mid-move gives a few more.
-        earned = {suspicion: 0.0, accepted: accepted + credit}
+        # A move against a drive that has room to answer earns less: that is how a sensor fails.
+        against, along = ({suspicion: 0.0, accepted: accepted + credit * k} for k in (0.25, 1))
+        earned = switch(self._seen.progress(sign), settings.proof / 100, against, along)
+        earned = switch(drive * sign, self._seen.limit(sign), earned, along)
         alive[0] = switch(accepted - mean, 0.0, earned, alive[0])
         probed = switch((drive - self.unprobed) * sign, credit / 20, *alive)
         return switch(self._seen.started, 0.5, {accepted: load}, switch(proven, 0.0, still, probed))
