@@ -1,5 +1,8 @@
 """What the commands that reach a board share."""
 
+# Some names are imported only for type checking, and `inspect.signature` would evaluate them.
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from plantfit.arrays import Complexes, Floats
 from plantfit.models import linear, physical, text
+from plantfit.models.physical import Quantity
 from plantfit.models.state_space import Region, RegionTree, StateSpace, require_siso
 from plantfit.records.channels import Several
 from plantfit.storage import PathLike
@@ -185,7 +186,7 @@ class Model(StateSpace):
         """
         return linear.frequency_response(self, hertz)
 
-    def physical(self) -> dict[str, physical.Quantity]:
+    def physical(self) -> dict[str, Quantity]:
         """Gain, time constants, dead time and, at second order, m, c and k of a single loop.
 
         Returns:

@@ -1,5 +1,8 @@
 """A compiled table: the bytes that the board runs, and what their words mean."""
 
+# Some names are imported only for type checking, and `inspect.signature` would evaluate them.
+from __future__ import annotations
+
 import json
 import struct
 from binascii import crc32
